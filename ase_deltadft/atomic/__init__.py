@@ -1,0 +1,1 @@
+"""The ``atomic`` representation: potential and density expanded about each nucleus."""

@@ -1,0 +1,200 @@
+"""The data set: an ``ase.db`` SQLite file with one row a frame."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase.db.core import now
+from ase.db.row import AtomsRow
+from ase.db.sqlite import SQLite3Database
+
+from ..errors import DataError, LevelError, StructureError
+from ..files import PathLike
+from ..levels import CCLevel, DFTLevel, Level
+from .frames import Frame, first_copies
+
+FORMAT = "ase_deltadft"
+FORMAT_VERSION = 1
+
+_ARRAYS = ("dft_forces", "dft_dipole", "density")
+_SAME_ENERGY = 2e-3  # eV; two labels of one geometry that differ by more are not the same calculation
+
+
+@dataclass(frozen=True)
+class Theory:
+    """What all frames of a data set share. A level is ``None`` until its first label arrives."""
+
+    charge: int = 0
+    spin: int = 0
+    dft: DFTLevel | None = None
+    cc: CCLevel | None = None
+
+    def joined(self, other: Theory, where: object) -> Theory:
+        """This theory, completed by another that must agree with it."""
+        if (self.charge, self.spin) != (other.charge, other.spin):
+            raise LevelError(
+                f"{where} holds charge {self.charge} and spin {self.spin}, not charge {other.charge} and "
+                f"spin {other.spin}. Keep each state in its own data set."
+            )
+        pairs: list[tuple[Level | None, Level | None]] = [(self.dft, other.dft), (self.cc, other.cc)]
+        for own, new in pairs:
+            if own and new and not own.matches(new):
+                raise LevelError(
+                    f"Mixed levels of theory: {where} holds {own} labels, and these are {new}. Energies "
+                    "from different levels or programs cannot be compared. Use a separate data set."
+                )
+        return replace(self, dft=self.dft or other.dft, cc=self.cc or other.cc)
+
+    @classmethod
+    def fromdict(cls, stored: dict[str, Any]) -> Theory:
+        dft, cc = stored["dft"], stored["cc"]
+        return cls(stored["charge"], stored["spin"], dft and DFTLevel(**dft), cc and CCLevel(**cc))
+
+
+def _frame(row: AtomsRow) -> Frame:
+    arrays = {name: row.data.get(name) for name in _ARRAYS}
+    energies = {name: row.get(name) for name in ("dft_energy", "cc_energy")}
+    test = row.get("split") == "test"
+    return Frame(row.numbers.astype(int), row.positions.copy(), test, id=row.id, **energies, **arrays)
+
+
+def _columns(frame: Frame, theory: Theory) -> dict[str, Any]:
+    """A frame's labels as arguments for ``ase.db``, each energy with its level of theory."""
+    columns: dict[str, Any] = {"data": {n: getattr(frame, n) for n in _ARRAYS if getattr(frame, n) is not None}}
+    if frame.dft_energy is not None:
+        columns |= {"dft_energy": float(frame.dft_energy), "dft_level": str(theory.dft)}
+    if frame.cc_energy is not None:
+        columns |= {"cc_energy": float(frame.cc_energy), "cc_level": str(theory.cc)}
+    return columns
+
+
+def merged(old: Frame, new: Frame) -> Frame:
+    """The labels of two copies of a geometry on the first. Labels that it has are kept."""
+    updates: dict[str, Any] = {}
+    for name in ("dft_energy", "cc_energy"):
+        have, got = getattr(old, name), getattr(new, name)
+        if have is None and got is not None:
+            updates[name] = got
+        elif got is not None and abs(have - got) > _SAME_ENERGY:
+            raise DataError(
+                f"One geometry has two different values of {name}, {have:.6f} and {got:.6f} eV. Check the "
+                "units and the level of theory, or use a separate data set."
+            )
+    arrays = {n: getattr(new, n) for n in _ARRAYS if getattr(old, n) is None and getattr(new, n) is not None}
+    moved = np.ptp(old.positions - new.positions, axis=0).max() > 1e-3
+    if arrays and (moved or not np.array_equal(old.numbers, new.numbers)):
+        if any(getattr(old, name) is not None for name in _ARRAYS):
+            arrays = {}  # they point along other axes than the arrays that are kept
+        else:
+            arrays |= {"numbers": new.numbers, "positions": new.positions}
+    return replace(old, **updates, **arrays) if updates or arrays else old
+
+
+class DataSet:
+    """Frames and their labels. Every change is one SQLite transaction, so a kill, a full disk or a
+    second writer leaves the file whole."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+
+    @property
+    def exists(self) -> bool:
+        return self.path.is_file() and self.path.stat().st_size > 0
+
+    @contextmanager
+    def _open(self, *, write: bool = False) -> Iterator[SQLite3Database]:
+        if not write and not self.exists:
+            raise DataError(f"There is no data set at {self.path}. Make one with `deltadft sample` or `import`.")
+        if write:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        # ASE's lock file would outlive a killed writer and block the rerun; SQLite's own lock does not.
+        database = SQLite3Database(str(self.path), use_lock_file=False, serial=True)
+        try:
+            with database:
+                database.connection.execute("PRAGMA busy_timeout = 600000")
+                database.connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                database.count("id=1")
+                if write and not database.connection.in_transaction:  # ASE commits a new file's tables
+                    database.connection.execute("BEGIN IMMEDIATE")
+                yield database
+        except sqlite3.OperationalError as error:
+            raise DataError(
+                f"Cannot use {self.path}: {error}. What it held is intact; fix the cause and run again."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise DataError(
+                f"{self.path} is not a data set ({error}). Use `deltadft import` to make one from it."
+            ) from error
+
+    def _theory(self, database: SQLite3Database) -> Theory | None:
+        stored = database.metadata.get(FORMAT)
+        if stored is None and database.count():
+            raise DataError(
+                f"{self.path} is an ASE database of another program. Use `deltadft import` to copy its frames."
+            )
+        if stored is not None and stored["version"] > FORMAT_VERSION:
+            raise DataError(f"{self.path} was written by a newer ase_deltadft. Upgrade the package.")
+        return stored and Theory.fromdict(stored)
+
+    def _adopt(self, database: SQLite3Database, theory: Theory) -> Theory:
+        own = self._theory(database)
+        theory = own.joined(theory, self.path) if own else theory
+        if theory != own:
+            database.metadata = {**database.metadata, FORMAT: {"version": FORMAT_VERSION, **asdict(theory)}}
+        return theory
+
+    @property
+    def theory(self) -> Theory:
+        with self._open() as database:
+            return self._theory(database) or Theory()
+
+    def frames(self) -> list[Frame]:
+        with self._open() as database:
+            self._theory(database)
+            return [_frame(row) for row in database.select(sort="id")]
+
+    def add(self, frames: Sequence[Frame], theory: Theory) -> int:
+        """Store all the frames or none, and return how many were new.
+
+        A frame whose geometry is already there adds its labels to that row.
+        """
+        for frame in frames:
+            if (int(frame.numbers.sum()) - theory.charge + theory.spin) % 2:
+                raise StructureError(f"{frame.formula} cannot have charge {theory.charge} and spin {theory.spin}.")
+        with self._open(write=True) as database:
+            theory = self._adopt(database, theory)
+            stored = [_frame(row) for row in database.select(sort="id")]
+            everything = [*stored, *frames]
+            first = first_copies(everything)
+            for index in range(len(stored), len(everything)):
+                everything[first[index]] = merged(everything[first[index]], everything[index])
+            for before, after in zip(stored, everything, strict=False):
+                if after is not before:
+                    moved = after.to_atoms() if after.positions is not before.positions else None
+                    database.update(after.id, moved, **_columns(after, theory))
+            new = [everything[i] for i in range(len(stored), len(everything)) if first[i] == i]
+            for frame in new:
+                row = AtomsRow(frame.to_atoms())
+                row.ctime, row.user = now(), None  # a shared data set does not carry its maker's login
+                database.write(row, split="test" if frame.test else "train", **_columns(frame, theory))
+            return len(new)
+
+    def store(self, frame: Frame, theory: Theory) -> None:
+        """Write a stored frame's new labels to its row."""
+        with self._open(write=True) as database:
+            database.update(frame.id, **_columns(frame, self._adopt(database, theory)))
+
+
+def read_together(paths: PathLike | Sequence[PathLike]) -> tuple[list[Frame], Theory]:
+    """The frames of one or more data sets, which must share their levels of theory."""
+    datasets = [DataSet(p) for p in (paths if isinstance(paths, list | tuple) else [paths])]  # type: ignore[arg-type]
+    theory = datasets[0].theory
+    for dataset in datasets[1:]:
+        theory = theory.joined(dataset.theory, datasets[0].path)
+    return [frame for dataset in datasets for frame in dataset.frames()], theory

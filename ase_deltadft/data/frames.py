@@ -1,0 +1,72 @@
+"""A geometry with its labels, and how copies of a geometry are recognised."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from ase import Atoms
+
+from ..structure import fingerprint, formula
+
+SAME_GEOMETRY = 2e-4  # Å in every distance: wide enough for coordinates rounded to four decimals
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """In eV and Å. A label that is missing is ``None``; a ``test`` frame is never trained on.
+
+    ``density`` holds the DFT density's coefficients in def2-universal-jfit, in PySCF's order.
+    """
+
+    numbers: np.ndarray
+    positions: np.ndarray
+    test: bool = False
+    dft_energy: float | None = None
+    dft_forces: np.ndarray | None = None
+    dft_dipole: np.ndarray | None = None
+    density: np.ndarray | None = None
+    cc_energy: float | None = None
+    id: int = 0
+
+    @property
+    def formula(self) -> str:
+        return formula(self.numbers)
+
+    @property
+    def delta(self) -> float | None:
+        """The coupled-cluster energy less the DFT one, where the frame has both."""
+        return None if self.cc_energy is None or self.dft_energy is None else self.cc_energy - self.dft_energy
+
+    def to_atoms(self) -> Atoms:
+        return Atoms(self.numbers, self.positions)
+
+
+def by_formula(frames: Sequence[Frame]) -> dict[str, list[int]]:
+    """The indices of the frames of each composition."""
+    groups = defaultdict(list)
+    for index, frame in enumerate(frames):
+        groups[np.sort(frame.numbers).astype(int).tobytes()].append(index)
+    return {frames[members[0]].formula: members for members in groups.values()}
+
+
+def first_copies(frames: Sequence[Frame], tolerance: float = SAME_GEOMETRY) -> np.ndarray:
+    """For each frame, the index of the first one with its geometry, however turned, mirrored or ordered."""
+    from scipy.spatial import KDTree
+
+    first = np.arange(len(frames))
+    for members in map(np.array, by_formula(frames).values()):
+        prints = np.array([fingerprint(frames[i].numbers, frames[i].positions) for i in members])
+        # A few of the distances find the candidates quickly; all of them decide.
+        coarse = prints[:, :: max(1, prints.shape[1] // 8)]
+        tree = KDTree(coarse)
+        taken = np.zeros(len(members), bool)
+        for k in range(len(members)):
+            if not taken[k]:
+                near = np.array(tree.query_ball_point(coarse[k], tolerance, p=np.inf))
+                near = near[~taken[near] & (np.abs(prints[near] - prints[k]).max(axis=1) <= tolerance)]
+                taken[near] = True
+                first[members[near]] = members[k]
+    return first

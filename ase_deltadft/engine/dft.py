@@ -1,0 +1,125 @@
+"""Kohn-Sham DFT: energy, forces, dipole and density from one SCF."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from ase import units
+from pyscf import dft, gto, lib
+
+from ..errors import ConvergenceError, LevelError
+from ..levels import DFTLevel
+from .coulomb import CoulombFit
+from .fitted_gga import FittedGGA
+from .guess import DensityHistory
+from .molecule import DEFAULT_MEMORY_GB, molecule, using_threads
+
+DENSITY_BASIS = "def2-universal-jfit"  # every stored density is fitted in this basis
+
+
+@dataclass(frozen=True)
+class DFTResult:
+    """In eV and Å. ``density`` holds the coefficients in `DENSITY_BASIS`, in PySCF's order."""
+
+    energy: float
+    forces: np.ndarray
+    dipole: np.ndarray
+    density: np.ndarray
+
+
+def _is_hybrid(functional: str) -> bool:
+    try:
+        return bool(dft.libxc.is_hybrid_xc(functional))
+    except (KeyError, ValueError) as error:
+        raise LevelError(f"PySCF has no functional {functional!r}. Check the spelling.") from error
+
+
+def stock_method(mol: gto.Mole, level: DFTLevel) -> dft.rks.KohnShamDFT:
+    """PySCF's own Kohn-Sham object at a level of theory."""
+    hybrid = _is_hybrid(level.method)
+    method = (dft.UKS if mol.spin else dft.RKS)(mol, xc=level.method)
+    if level.auxbasis is not None:
+        automatic = "def2-universal-jkfit" if hybrid else DENSITY_BASIS
+        method = method.density_fit(automatic if level.auxbasis == "auto" else level.auxbasis)
+    if isinstance(level.grid, int):
+        method.grids.level = level.grid
+    else:
+        method.grids.atom_grid = {
+            symbol: (40, 302) if z <= 2 else (55, 434) if z <= 10 else (80, 434)
+            for symbol, z in zip(mol.elements, mol.atom_charges(), strict=True)
+        }
+    method.chkfile = None
+    return method
+
+
+@contextmanager
+def _spreading(threads: int) -> Iterator[Callable]:
+    """A ``map`` over that many threads, each of which runs OpenMP code serially."""
+    if threads == 1:
+        yield map
+        return
+    with ThreadPoolExecutor(threads, initializer=lib.num_threads, initargs=(1,)) as pool:
+        yield pool.map
+
+
+class DFTEngine:
+    """Runs one level of theory on geometry after geometry, each SCF starting from the densities before it."""
+
+    def __init__(
+        self,
+        level: DFTLevel,
+        *,
+        threads: int | None = None,
+        memory_GB: float = DEFAULT_MEMORY_GB,
+        max_cycles: int = 100,
+    ) -> None:
+        self.level, self.threads, self.memory_GB, self.max_cycles = level, threads, memory_GB, max_cycles
+        self.history = DensityHistory()
+        self.numbers = np.zeros(0, int)
+
+    def run(self, numbers: np.ndarray, positions: np.ndarray) -> DFTResult:
+        if not np.array_equal(numbers, self.numbers):
+            self.numbers, self.history = numbers.copy(), DensityHistory()
+        with using_threads(self.threads) as threads, _spreading(threads) as spread:
+            mol = molecule(numbers, positions, self.level, self.memory_GB)
+            method = stock_method(mol, self.level)
+            fast = FittedGGA(method, spread) if FittedGGA.covers(method) else None
+            densities = self._converge(method, fast, positions)
+            if fast:
+                gradient = fast.gradient(densities)
+            else:
+                gradient = method.nuc_grad_method().set(grid_response=True).kernel()
+            fit = fast.coulomb if fast and method.with_df.auxbasis == DENSITY_BASIS else None
+            total = densities.sum(axis=0)
+            dipole = mol.atom_charges() @ mol.atom_coords() - np.tensordot(mol.intor("int1e_r"), total)
+            return DFTResult(
+                energy=float(method.e_tot * units.Hartree),
+                forces=-gradient * units.Hartree / units.Bohr,
+                dipole=dipole * units.Bohr,
+                density=(fit or CoulombFit(mol, DENSITY_BASIS)).coefficients(total),
+            )
+
+    def _converge(self, method: dft.rks.KohnShamDFT, fast: FittedGGA | None, positions: np.ndarray) -> np.ndarray:
+        mol, overlap = method.mol, method.get_ovlp()
+        method.set(conv_tol=1e-8, conv_tol_grad=1e-5, conv_check=False, max_cycle=self.max_cycles)
+        guess = self.history.guess(positions, overlap, mol.nelec)
+        solve = fast.solve if fast else method.kernel
+        solve(guess if guess is None or mol.spin else guess[0])
+        if not method.converged:
+            # A level shift tames the oscillation of a small gap; the second run removes it again.
+            method.level_shift = 0.3
+            solve(method.get_init_guess())
+            method.level_shift = 0.0
+            solve(method.make_rdm1())
+        if not method.converged:
+            raise ConvergenceError(
+                f"The {self.level.name} SCF did not converge in {self.max_cycles} cycles, with or without a "
+                "level shift. Check the geometry, charge and spin: a broken bond is the usual cause."
+            )
+        densities = np.asarray(method.make_rdm1()).reshape(-1, mol.nao, mol.nao)
+        self.history.record(positions, densities, overlap)
+        return densities

@@ -1,0 +1,91 @@
+"""A fast SCF and gradient for density-fitted GGAs, behind PySCF's ``get_veff`` hook.
+
+Nearly all of a cycle's time is the quadrature. So the cycles run on a coarse grid, plus the
+fine grid's correction at a recent density. Convergence is judged, and every result is computed, on
+the fine grid alone: the answers are those of stock PySCF.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from pyscf import dft, gto, lib
+
+from .coulomb import CoulombFit
+from .exchange_correlation import ExchangeCorrelation
+from .molecule import sum_by_atom
+
+_MOST_CORRECTIONS = 12
+
+
+class FittedGGA:
+    """Solves one of PySCF's Kohn-Sham objects. ``spread`` maps a function over grid blocks."""
+
+    def __init__(self, method: dft.rks.KohnShamDFT, spread: Callable) -> None:
+        self.method = method
+        mol = method.mol
+        self.coulomb = CoulombFit(mol, method.with_df.auxbasis)
+        sizes = zip(mol.elements, mol.atom_charges(), strict=True)
+        coarse = dft.Grids(mol).set(atom_grid={s: (14, 50) if z <= 2 else (14 + z, 110) for s, z in sizes})
+        self._coarse = ExchangeCorrelation(mol, method.xc, coarse, spread)
+        self._fine = ExchangeCorrelation(mol, method.xc, method.grids, spread)
+        self._core, self._overlap = method.get_hcore(), method.get_ovlp()
+        self._correction = self._fock = np.zeros((2 if mol.spin else 1, mol.nao, mol.nao))
+
+    @staticmethod
+    def covers(method: dft.rks.KohnShamDFT) -> bool:
+        plain = not (dft.libxc.is_hybrid_xc(method.xc) or method.do_nlc() or method.do_disp())
+        return plain and hasattr(method, "with_df") and dft.libxc.xc_type(method.xc) == "GGA"
+
+    def _coulomb(self, densities: np.ndarray) -> tuple[float, np.ndarray]:
+        total = densities.sum(axis=0)
+        matrix = self.coulomb.matrix(self.coulomb.coefficients(total))
+        return float(np.vdot(total, matrix)) / 2, matrix
+
+    def _coarse_potential(self, _mol: gto.Mole, dm: np.ndarray, *_previous: object) -> np.ndarray:
+        densities = np.asarray(dm).reshape(self._correction.shape)
+        ecoul, coulomb = self._coulomb(densities)
+        exc, xc = self._coarse.potential(densities)
+        matrix = (xc + self._correction + coulomb).reshape(np.shape(dm))
+        return lib.tag_array(matrix, ecoul=ecoul, exc=exc + np.vdot(self._correction, densities))
+
+    def _correct(self, dm: np.ndarray) -> float:
+        """Evaluate a density on the fine grid, and return the norm of its orbital gradient."""
+        densities = np.asarray(dm).reshape(self._correction.shape)
+        ecoul, coulomb = self._coulomb(densities)
+        exc, xc = self._fine.potential(densities)
+        self._correction = xc - self._coarse.potential(densities)[1]
+        self._fock = self._core + coulomb + xc
+        self.method.e_tot = self.method.energy_nuc() + np.sum(self._core * densities) + ecoul + exc
+        if self.method.mo_coeff is None:
+            return np.inf
+        orbitals = self.method.mo_coeff, self.method.mo_occ
+        return float(np.linalg.norm(self.method.get_grad(*orbitals, self._fock.reshape(np.shape(dm)))))
+
+    def solve(self, dm: np.ndarray | None) -> None:
+        """Stand in for ``method.kernel``: set the orbitals, the energy and ``converged``."""
+        method, tolerance = self.method, self.method.conv_tol_grad
+        hooks = {"get_veff": self._coarse_potential, "get_hcore": lambda *_: self._core, "conv_tol": 1e-3}
+        # The hooks refer back to this object. Left in place, they would keep its arrays from being freed.
+        with lib.temporary_env(method, **hooks, conv_tol_grad=tolerance):
+            if dm is None:
+                method.set(conv_tol_grad=1e-3).kernel()
+                dm = method.make_rdm1()
+            self._correct(dm)
+            for _ in range(_MOST_CORRECTIONS):
+                method.set(conv_tol_grad=tolerance / 3).kernel(dm)
+                dm = method.make_rdm1()
+                if not method.converged or self._correct(dm) < tolerance:
+                    return
+            method.converged = False
+
+    def gradient(self, densities: np.ndarray) -> np.ndarray:
+        """The nuclear gradient (atoms, 3) at the solution, in atomic units."""
+        mol, stock, total = self.method.mol, self.method.nuc_grad_method(), densities.sum(axis=0)
+        core = stock.hcore_generator(mol)
+        gradient = stock.grad_nuc() + [np.tensordot(core(atom), total) for atom in range(mol.natm)]
+        energy_weighted = (densities @ self._fock @ densities).sum(axis=0) * len(densities) / 2
+        gradient -= 2 * sum_by_atom(mol, (stock.get_ovlp(mol) * energy_weighted).sum(axis=2))
+        gradient += self.coulomb.gradient(total, self.coulomb.coefficients(total))
+        return gradient + self._fine.gradient(densities)

@@ -1,0 +1,70 @@
+"""PySCF molecules, and the threads that calculations on them use."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+from pyscf import gto, lib
+from pyscf.lib.exceptions import BasisNotFoundError
+from threadpoolctl import ThreadpoolController
+
+from ..errors import LevelError, StructureError
+from ..levels import Level
+from ..structure import formula
+
+DEFAULT_MEMORY_GB = 4.0
+
+
+@cache
+def _basis(name: str, number: int) -> list:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return gto.format_basis({number: name}).popitem()[1]
+    except (BasisNotFoundError, KeyError) as error:
+        raise LevelError(
+            f"PySCF has no basis set {name!r} for {formula([number])}. Check the spelling, or choose another."
+        ) from error
+
+
+def with_basis(numbers: np.ndarray, positions: np.ndarray, basis: str | dict, **settings: float) -> gto.Mole:
+    """A molecule that carries a basis: a name, or PySCF shells by element symbol."""
+    if isinstance(basis, str):
+        basis = {formula([z]): _basis(basis, int(z)) for z in set(numbers)}
+    atom = list(zip(numbers.tolist(), positions.tolist(), strict=True))
+    return gto.M(atom=atom, basis=basis, verbose=0, **{"spin": None, **settings})
+
+
+def molecule(
+    numbers: np.ndarray, positions: np.ndarray, level: Level, memory_GB: float = DEFAULT_MEMORY_GB
+) -> gto.Mole:
+    """The molecule in the basis, charge and spin of a level of theory."""
+    if (int(numbers.sum()) - level.charge + level.spin) % 2:
+        raise StructureError(
+            f"{formula(numbers)} cannot have charge {level.charge} and {level.spin} unpaired electrons. "
+            "State its charge and spin."
+        )
+    return with_basis(
+        numbers, positions, level.basis, charge=level.charge, spin=level.spin, max_memory=memory_GB * 1e3
+    )
+
+
+def sum_by_atom(mol: gto.Mole, values: np.ndarray) -> np.ndarray:
+    """Sum (3, functions) over each atom's basis functions, to (atoms, 3)."""
+    return np.add.reduceat(values, mol.aoslice_by_atom()[:, 2], axis=1).T
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def using_threads(threads: int | None) -> Iterator[int]:
+    """Give the cores to OpenMP alone. With their own threads, the copies of OpenBLAS would fight it."""
+    threads = threads or lib.num_threads()
+    with _blas().limit(limits=1), lib.with_omp_threads(threads):
+        yield threads

@@ -1,0 +1,52 @@
+"""Real spherical harmonics up to l = 3, as polynomials of a unit vector.
+
+They are in PySCF's order and signs, and normalised so that Σ_m Y_lm² = 1.
+"""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+_TERMS: list[tuple[float, dict[str, int]]] = [
+    (1, {"": 1}),
+    (1, {"x": 1}),
+    (1, {"y": 1}),
+    (1, {"z": 1}),
+    (3, {"xy": 1}),
+    (3, {"yz": 1}),
+    (1 / 4, {"zz": 2, "xx": -1, "yy": -1}),
+    (3, {"xz": 1}),
+    (3 / 4, {"xx": 1, "yy": -1}),
+    (5 / 8, {"xxy": 3, "yyy": -1}),
+    (15, {"xyz": 1}),
+    (3 / 8, {"yzz": 4, "xxy": -1, "yyy": -1}),
+    (1 / 4, {"zzz": 2, "xxz": -3, "yyz": -3}),
+    (3 / 8, {"xzz": 4, "xxx": -1, "xyy": -1}),
+    (15 / 4, {"xxz": 1, "yyz": -1}),
+    (5 / 8, {"xxx": 1, "xyy": -3}),
+]
+_NAMES = ["".join(axes) for degree in range(4) for axes in combinations_with_replacement("xyz", degree)]
+_FACTORS = np.array([["1xyz".index(axis) for axis in name.ljust(3, "1")] for name in _NAMES]).T
+
+
+def _table() -> tuple[np.ndarray, np.ndarray]:
+    values, gradients = np.zeros((16, 20)), np.zeros((16, 3, 10))
+    for row, (norm, terms) in enumerate(_TERMS):
+        for name, coefficient in terms.items():
+            values[row, _NAMES.index(name)] = coefficient * norm**0.5
+            for axis in name:
+                lower = _NAMES.index(name.replace(axis, "", 1))
+                gradients[row, "xyz".index(axis), lower] += coefficient * norm**0.5
+    return values, gradients
+
+
+# Y = VALUES @ monomials, and ∇Y = GRADIENTS @ monomials[:10]. Row l² + m is (l, m).
+VALUES, GRADIENTS = _table()
+
+
+def monomials(vectors: np.ndarray) -> np.ndarray:
+    """The 20 monomials (20, n) of vectors (3, n), lowest degree first."""
+    padded = np.empty((4, vectors.shape[1]))
+    padded[0], padded[1:] = 1.0, vectors
+    first, second, third = padded.take(_FACTORS, axis=0)
+    return first * second * third

@@ -1,0 +1,75 @@
+"""Where labels are computed: processes on this machine, or a Dask cluster."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from joblib.externals.loky import ProcessPoolExecutor
+
+from ..errors import ResourceError
+
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+def _end_with_parent(parent: int) -> None:
+    """A killed run must not leave hours of coupled cluster behind, competing with the rerun."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class LocalWorkers(ThreadPoolExecutor):
+    """Runs each task in one of ``jobs`` joblib worker processes.
+
+    Each process is a pool of its own. When a process of a shared pool dies, every task in the pool
+    fails; here only the one that it was running does, and a new process takes its place.
+    """
+
+    def __init__(self, jobs: int) -> None:
+        super().__init__(jobs)
+        self._pools: dict[int, ProcessPoolExecutor] = {}
+
+    def _run(self, function: Callable, /, *args: Any, **kwargs: Any) -> Any:
+        thread = threading.get_ident()
+        if thread not in self._pools:
+            self._pools[thread] = ProcessPoolExecutor(
+                1, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+            )
+        try:
+            return self._pools[thread].submit(function, *args, **kwargs).result()
+        except BrokenExecutor as error:
+            del self._pools[thread]
+            raise ResourceError("The worker process died. If it ran out of memory, use fewer jobs.") from error
+
+    def submit(self, function: Callable, /, *args: Any, **kwargs: Any) -> Future:
+        return super().submit(self._run, function, *args, **kwargs)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        super().shutdown(wait=False, cancel_futures=True)
+        for pool in list(self._pools.values()):
+            pool.shutdown(wait=wait, kill_workers=True)
+
+
+@contextmanager
+def dask_workers(address: str) -> Iterator[Executor]:
+    """The workers of a running Dask scheduler."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ResourceError('A scheduler needs Dask: pip install "dask[distributed]".') from error
+    try:
+        client = Client(address, timeout=20, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ResourceError(f"No Dask scheduler answers at {address}. Check that it is running.") from error
+    with client:
+        yield client.get_executor(pure=False)
