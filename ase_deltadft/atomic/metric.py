@@ -1,0 +1,112 @@
+"""Learn which directions of the invariants the energy depends on.
+
+The DFT forces say far more about that than the spread of the data does. Each step fits a small energy
+map to a random batch, and moves the projection down the gradient of what is left over. The weights are
+at their optimum, so their own response does not enter that gradient (variable projection).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..numerics.kernels import Centres, gaussian
+from ..numerics.regression import NormalEquations
+from ..progress import Progress
+from .sites import Sites
+
+ENERGY_WEIGHT = 4.0  # 1/Å; an energy's weight against one component of a gradient
+_RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Frames of one composition, and targets (frames, 1 + 3 × atoms): the energy, then its gradient."""
+
+    sites: Sites
+    targets: np.ndarray
+
+
+def _transformed(sites: Sites, transform: np.ndarray) -> Sites:
+    by_atom = transform[sites.layout.species.argmax(axis=1)]
+    points = (sites.points.transpose(1, 0, 2) @ by_atom).transpose(1, 0, 2)
+    return Sites(sites.layout, points, by_atom.transpose(0, 2, 1) @ sites.jacobian)
+
+
+def _residuals(
+    placed: Sequence[Sites], targets: Sequence[np.ndarray], centres: list[Centres]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Fit the batch. Return each element's dual weights, and half the loss's derivative by each prediction."""
+    equations = NormalEquations(sum(map(len, centres)))
+    systems = []
+    for sites, y in zip(placed, targets, strict=True):
+        rows, y = sites.rows(centres), y.copy()
+        for array in (rows, y):
+            array[:, 0] = ENERGY_WEIGHT * (array[:, 0] - array[:, 0].mean(axis=0))
+        equations.add(rows.reshape(y.size, -1), y.ravel())
+        systems.append((rows, y))
+    weights = equations.solve(_RIDGE).weights
+    residuals = [rows @ weights - y for rows, y in systems]
+    for residual in residuals:
+        residual[:, 0] *= ENERGY_WEIGHT
+    parts = np.split(weights, np.cumsum([len(c) for c in centres])[:-1])
+    return [c.dual(w) for c, w in zip(centres, parts, strict=True)], residuals
+
+
+def loss_gradient(batch: Sequence[Examples], anchors: Sequence[np.ndarray], transform: np.ndarray) -> np.ndarray:
+    """Half the derivative of the batch's ridge loss by ``transform``, with centres at anchors @ transform."""
+    points = [anchor @ matrix for anchor, matrix in zip(anchors, transform, strict=True)]
+    kernels = [gaussian(c, c) for c in points]
+    centres = [
+        Centres(c, np.linalg.cholesky(k + 1e-10 * np.eye(len(c)))) for c, k in zip(points, kernels, strict=True)
+    ]
+    placed = [_transformed(examples.sites, transform) for examples in batch]
+    duals, residuals = _residuals(placed, [examples.targets for examples in batch], centres)
+
+    gradient = np.zeros_like(transform)
+    for element, (c, dual) in enumerate(zip(points, duals, strict=True)):
+        pull = _RIDGE * np.outer(dual, dual) * kernels[element]
+        gradient[element] = anchors[element].T @ (pull @ c - pull.sum(axis=1)[:, None] * c)
+    for examples, sites, residual in zip(batch, placed, residuals, strict=True):
+        # An atom's share of the loss is Σ a k(x, c) (ρ + u·(c - x)): ρ is the energy's residual, and u is
+        # the point's velocity when the atoms move along the gradient's residual.
+        velocities = (examples.sites.jacobian @ residual[:, None, 1:, None])[..., 0]
+        for element, own in sites.layout.groups:
+            c = points[element]
+            x0, u0 = (array[:, own].reshape(-1, array.shape[-1]) for array in (examples.sites.points, velocities))
+            x, u = x0 @ transform[element], u0 @ transform[element]
+            rho = np.repeat(residual[:, 0], own.stop - own.start)
+            kernel = gaussian(x, c) * duals[element]
+            share = kernel * (u @ c.T + (rho - np.sum(u * x, axis=1))[:, None])
+            total = kernel.sum(axis=1, keepdims=True)
+            by_centre = share.T @ x - share.sum(axis=0)[:, None] * c + kernel.T @ u
+            by_point = share @ c - share.sum(axis=1, keepdims=True) * x - total * u
+            gradient[element] += x0.T @ by_point + u0.T @ (kernel @ c - total * x) + anchors[element].T @ by_centre
+    return gradient
+
+
+def learn_transform(
+    examples: Sequence[Examples],
+    anchors: Sequence[np.ndarray],
+    dimensions: int,
+    steps: int,
+    batch_rows: int,
+    rng: np.random.Generator,
+    progress: Progress,
+    rate: float = 0.1,
+) -> np.ndarray:
+    """A matrix (d, dimensions) for each element, by Adam from the leading principal axes."""
+    transform = np.tile(np.eye(anchors[0].shape[1], dimensions), (len(anchors), 1, 1))
+    share = min(1.0, batch_rows / sum(e.targets.size for e in examples))
+    velocity, power = np.zeros_like(transform), np.zeros((*transform.shape[:2], 1))
+    for step in progress(range(1, steps + 1), "Learning the metric"):
+        picks = [rng.permutation(len(e.targets))[: max(1, round(share * len(e.targets)))] for e in examples]
+        batch = [Examples(e.sites[i], e.targets[i]) for e, i in zip(examples, picks, strict=True)]
+        gradient = loss_gradient(batch, anchors, transform)
+        velocity += 0.3 * (gradient - velocity)
+        power += 0.1 * (np.mean(gradient**2, axis=2, keepdims=True) - power)
+        direction = velocity / (1 - 0.7**step) / (np.sqrt(power / (1 - 0.9**step)) + 1e-30)
+        transform -= rate / dimensions**0.5 * min(1.0, 2 * (steps + 1 - step) / steps) * direction
+    return transform

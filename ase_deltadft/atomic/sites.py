@@ -1,0 +1,154 @@
+"""Each atom's invariants as a point in a small space, and the regression rows that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.frames import Frame, by_formula
+from ..numerics.kernels import Centres, gaussian, principal_axes
+from .potential import Expansion, Layout, PotentialBasis
+
+_MOST_SITES = 20_000  # atoms of an element that its principal axes are found from
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Frames of one composition, with their places in the list that they came from."""
+
+    frames: list[Frame]
+    index: np.ndarray
+    layout: Layout
+
+    def by_atom(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        """Stack one (atoms, ...) array a frame, each sorted into the order of the layout."""
+        orders = (np.argsort(frame.numbers, kind="stable") for frame in self.frames)
+        return np.array([array[order] for array, order in zip(arrays, orders, strict=True)])
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.by_atom([frame.positions for frame in self.frames])
+
+
+def batches(frames: Sequence[Frame], elements: np.ndarray, atoms: int = 600) -> Iterator[Batch]:
+    """The frames in batches of about that many atoms."""
+    for members in by_formula(frames).values():
+        layout = Layout.of(np.sort(frames[members[0]].numbers), elements)
+        size = max(1, atoms // len(layout.numbers))
+        for start in range(0, len(members), size):
+            index = members[start : start + size]
+            yield Batch([frames[i] for i in index], np.array(index), layout)
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Points (frames, atoms, d) and, where asked for, their derivatives (frames, atoms, d, 3 × atoms)."""
+
+    layout: Layout
+    points: np.ndarray
+    jacobian: np.ndarray | None = None
+
+    def __getitem__(self, frames: np.ndarray) -> Sites:
+        return Sites(self.layout, self.points[frames], None if self.jacobian is None else self.jacobian[frames])
+
+    def rows(self, centres: Sequence[Centres], spare: int = 0) -> np.ndarray:
+        """(frames, 1 + 3 × atoms, features + spare): the summed features, then their gradient if there is
+        a Jacobian. Each element has its own block of columns, and the spare ones are zero."""
+        frames, atoms, _ = self.points.shape
+        edges = np.cumsum([0, *map(len, centres)])
+        rows = np.zeros((frames, 1 if self.jacobian is None else 1 + 3 * atoms, edges[-1] + spare))
+        for element, own in self.layout.groups:
+            x, c = self.points[:, own], centres[element].points
+            kernel = gaussian(x, c)
+            block = np.zeros((*rows.shape[:2], len(c)))
+            block[:, 0] = kernel.sum(axis=1)
+            if self.jacobian is not None:
+                # ∇k = k (c - x)·∇x, with the x term as one more coordinate.
+                by_point = self.jacobian[:, own].transpose(1, 0, 3, 2)
+                along = np.einsum("afqd,fad->afq", by_point, x)[..., None]
+                extended = np.vstack([c.T, -np.ones(len(c))])
+                for atom, slopes in enumerate(np.concatenate([by_point, along], axis=-1)):
+                    for frame in range(frames):
+                        block[frame, 1:] += (slopes[frame] @ extended) * kernel[frame, atom]
+            whitened = centres[element].whiten(block.reshape(-1, len(c)))
+            rows[..., edges[element] : edges[element + 1]] = whitened.reshape(block.shape)
+        return rows
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """x = (invariants - means[element]) @ axes[element]."""
+
+    elements: np.ndarray
+    basis: PotentialBasis
+    means: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def principal(cls, frames: Sequence[Frame], radial: np.ndarray, count: int) -> Embedding:
+        """On each element's principal axes, scaled so that its atoms have unit mean squared distance."""
+        elements = np.unique(np.concatenate([frame.numbers for frame in frames]))
+        basis = PotentialBasis(radial, len(elements))
+        some = [
+            frames[i]
+            for members in by_formula(frames).values()
+            for i in members[:: 1 + len(members) * len(frames[members[0]].numbers) // _MOST_SITES]
+        ]
+        found: list[list[np.ndarray]] = [[] for _ in elements]
+        for batch in batches(some, elements):
+            invariants = Expansion(basis, batch.layout, batch.positions).invariants
+            for element, own in batch.layout.groups:
+                found[element].append(invariants[:, own].reshape(-1, basis.size))
+        means, axes, spreads = zip(*(principal_axes(np.concatenate(f), count) for f in found), strict=True)
+        scales = np.maximum(np.linalg.norm(spreads, axis=1) * 2**0.5, 1e-3)
+        return cls(elements, basis, np.array(means), np.array(axes) / scales[:, None, None])
+
+    def times(self, transform: np.ndarray) -> Embedding:
+        return Embedding(self.elements, self.basis, self.means, self.axes @ transform)
+
+    def place(self, expansion: Expansion) -> np.ndarray:
+        """The points (frames, atoms, d)."""
+        groups, invariants = expansion.layout.groups, expansion.invariants
+        return np.concatenate([(invariants[:, own] - self.means[e]) @ self.axes[e] for e, own in groups], axis=1)
+
+    def sites(self, batch: Batch, *, jacobian: bool = False) -> Sites:
+        positions, layout = batch.positions, batch.layout
+        points = self.place(Expansion(self.basis, layout, positions))
+        if not jacobian:
+            return Sites(layout, points)
+        slopes = self.axes[layout.species.argmax(axis=1)].transpose(0, 2, 1)[None]
+        derivatives = np.concatenate([Expansion(self.basis, layout, p[None]).pull_back(slopes) for p in positions])
+        np.einsum("fisix->fisx", derivatives)[...] -= derivatives.sum(axis=3)
+        return Sites(layout, points, derivatives.reshape(*points.shape, -1))
+
+    def centres(self, frames: Sequence[Frame], count: int, rng: np.random.Generator) -> list[Centres]:
+        """About ``count`` centres in all, shared out by the root of each element's abundance.
+
+        Where the frames have too few atoms, shaken copies supply more: forces pin down many more
+        weights than there are atoms.
+        """
+        numbers = np.concatenate([frame.numbers for frame in frames])
+        abundance = (numbers[:, None] == self.elements).sum(axis=0)
+        shares = np.ceil(count * abundance**0.5 / np.sum(abundance**0.5)).astype(int)
+        pool = [frames[i] for i in rng.permutation(len(frames))]
+        copies = min(int(np.max(1.3 * shares / abundance)), 30)
+        pool += [
+            Frame(frame.numbers, frame.positions + rng.normal(0, 0.03, frame.positions.shape))
+            for frame in pool * copies
+        ]
+        wanted = np.maximum(2 * shares, 3000)
+        # Frames are taken until the rarest element has its candidates.
+        counts = np.cumsum([(frame.numbers[:, None] == self.elements).sum(axis=0) for frame in pool], axis=0)
+        pool = pool[: 1 + np.sum((counts < wanted).any(axis=1))]
+        found: list[list[tuple[int, np.ndarray]]] = [[] for _ in self.elements]
+        for batch in batches(pool, self.elements):
+            points = self.sites(batch).points
+            for element, own in batch.layout.groups:
+                found[element] += zip(batch.index, points[:, own], strict=True)
+        candidates = (np.concatenate([x for _, x in sorted(f, key=lambda pair: pair[0])]) for f in found)
+        return [
+            Centres.choose(x[: max(enough, min(natural, 6000))], share)
+            for x, enough, natural, share in zip(candidates, wanted, abundance, shares, strict=True)
+        ]

@@ -1,0 +1,62 @@
+"""Stored densities: fitting one, projecting it on each atom, and its values in space."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+from ase import units
+from pyscf import gto
+
+from ..structure import formula
+from .coulomb import CoulombFit
+from .dft import DENSITY_BASIS
+from .molecule import with_basis
+
+# Exponents in 1/bohr² of the Gaussians that the density is projected on, for l = 0 to 3.
+_PROBES = ((0.25, 0.5, 1.0, 2.0, 4.0, 8.0), (0.25, 0.6, 1.5, 4.0), (0.3, 0.9, 2.7), (0.4, 1.4))
+_PROBE_SHELLS = [[degree, [exponent, 1.0]] for degree, row in enumerate(_PROBES) for exponent in row]
+
+
+def fit_density(numbers: np.ndarray, positions: np.ndarray, basis: str, matrix: np.ndarray) -> np.ndarray:
+    """The stored form of a density matrix that is in PySCF's order for a basis set."""
+    return CoulombFit(with_basis(numbers, positions, basis), DENSITY_BASIS).coefficients(matrix)
+
+
+@cache
+def shell_degrees(number: int) -> tuple[int, ...]:
+    """The l of each of an element's shells, in the order of a stored density."""
+    atom = with_basis(np.array([number]), np.zeros((1, 3)), DENSITY_BASIS)
+    return tuple(atom.bas_angular(shell) for shell in range(atom.nbas) for _ in range(atom.bas_nctr(shell)))
+
+
+@cache
+def _orthonormaliser() -> np.ndarray:
+    values, vectors = np.linalg.eigh(gto.M(atom="He", basis={"He": _PROBE_SHELLS}).intor("int1e_ovlp"))
+    return (vectors / values**0.5) @ vectors.T
+
+
+def density_invariants(numbers: np.ndarray, positions: np.ndarray, densities: np.ndarray) -> np.ndarray:
+    """(frames, atoms, invariants): the l = 0 projections on each atom, and the power spectrum of the rest."""
+    probes = with_basis(numbers, positions[0], {formula([z]): _PROBE_SHELLS for z in set(numbers)})
+    both = gto.conc_mol(probes, with_basis(numbers, positions[0], DENSITY_BASIS))
+    shells = (0, probes.nbas, probes.nbas, both.nbas)
+    overlaps = (
+        both.set_geom_(np.vstack([p, p]), inplace=False).intor("int1e_ovlp", shls_slice=shells) for p in positions
+    )
+    projections = np.array([overlap @ density for overlap, density in zip(overlaps, densities, strict=True)])
+    projections = projections.reshape(*positions.shape[:2], -1) @ _orthonormaliser()
+    edges = np.cumsum([len(row) * (2 * degree + 1) for degree, row in enumerate(_PROBES)])
+    spherical, *others = np.split(projections, edges[:-1], axis=2)
+    parts = [spherical]
+    for block, row in zip(others, _PROBES[1:], strict=True):
+        block = block.reshape(*positions.shape[:2], len(row), -1)
+        parts.append((block @ block.swapaxes(2, 3))[..., *np.triu_indices(len(row))])
+    return np.concatenate(parts, axis=2)
+
+
+def density_at(numbers: np.ndarray, positions: np.ndarray, density: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Electrons per Å³ at points (n, 3) in Å."""
+    aux = with_basis(numbers, positions, DENSITY_BASIS)
+    blocks = np.array_split(points / units.Bohr, 1 + len(points) // 4000)
+    return np.concatenate([aux.eval_gto("GTOval", block) @ density for block in blocks]) / units.Bohr**3

@@ -1,0 +1,70 @@
+"""The Gaussian kernel, and the features of its sparse (Nyström) form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+
+def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(..., m) from points (..., d) and (m, d)."""
+    result = (a.reshape(-1, a.shape[-1]) @ (-2 * b.T)).reshape(*a.shape[:-1], len(b))
+    result += np.square(a).sum(axis=-1, keepdims=True)
+    result += np.square(b).sum(axis=-1)
+    return result
+
+
+def gaussian(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """exp(-|a - b|² / 2). Widths are carried by the scale of the points."""
+    exponent = squared_distances(a, b)
+    exponent *= -0.5
+    return np.exp(exponent, out=exponent)
+
+
+@dataclass(frozen=True)
+class Centres:
+    """Points (m, d), most informative first, and the lower Cholesky factor L of their kernel matrix.
+
+    The features φ(x) = L⁻¹ k(x) are orthonormal under the kernel, so ridge regression on them is sparse
+    kernel ridge regression, and it stays well conditioned however wide the kernel is.
+    """
+
+    points: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def choose(cls, candidates: np.ndarray, count: int, tolerance: float = 1e-11) -> Centres:
+        """Greedily take the candidate that the ones before it explain least."""
+        factor, pivots, rank, _ = lapack.dpstrf(
+            gaussian(candidates, candidates).T, tol=tolerance, lower=True, overwrite_a=True
+        )
+        count = min(count, rank)
+        return cls(candidates[pivots[:count] - 1], np.tril(factor[:count, :count]))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def leading(self, count: int) -> Centres:
+        return Centres(self.points[:count], self.factor[:count, :count])
+
+    def whiten(self, values: np.ndarray) -> np.ndarray:
+        """Features from kernel values (rows, m), or from any sum or derivative of them."""
+        return solve_triangular(self.factor, values.T, lower=True, check_finite=False).T
+
+    def features(self, points: np.ndarray) -> np.ndarray:
+        return self.whiten(gaussian(points, self.points))
+
+    def dual(self, weights: np.ndarray) -> np.ndarray:
+        """The weights (m, ...) on kernel values that equal these weights on features."""
+        return solve_triangular(self.factor, weights, lower=True, trans="T", check_finite=False)
+
+
+def principal_axes(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, ``count`` axes as columns, and the spread along each. Axes past the rank are zero."""
+    mean = points.mean(axis=0)
+    variances, axes = np.linalg.eigh((points - mean).T @ (points - mean) / len(points))
+    kept = np.flatnonzero(variances > 1e-14 * max(variances[-1], 1e-8))[::-1][:count]
+    missing = count - len(kept)
+    return mean, np.pad(axes[:, kept], [(0, 0), (0, missing)]), np.pad(variances[kept] ** 0.5, (0, missing))

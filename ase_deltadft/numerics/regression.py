@@ -1,0 +1,103 @@
+"""Ridge regression that streams its rows, with cross-validation and posterior samples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import LinAlgError, blas, cho_factor, cho_solve, lapack, solve_triangular
+from scipy.optimize import minimize
+
+
+class NormalEquations:
+    """AᵀA (lower triangle) and Aᵀy of the rows so far. Its size does not depend on their number."""
+
+    def __init__(self, features: int, outputs: tuple[int, ...] = ()) -> None:
+        self.gram = np.zeros((features, features), order="F")
+        self.moment = np.zeros((features, *outputs))
+
+    def add(self, rows: np.ndarray, targets: np.ndarray, sign: float = 1.0) -> None:
+        self.gram = blas.dsyrk(sign, rows.T, beta=1.0, c=self.gram, lower=True, overwrite_c=True)
+        self.moment += sign * (rows.T @ targets)
+
+    def without(self, rows: np.ndarray, targets: np.ndarray) -> NormalEquations:
+        rest = NormalEquations(0)
+        rest.gram, rest.moment = self.gram.copy(order="F"), self.moment.copy()
+        rest.add(rows, targets, -1.0)
+        return rest
+
+    def solve(self, ridge: float) -> Solution:
+        """A ridge that round-off would swamp is raised until it is not."""
+        while True:
+            matrix = self.gram.copy(order="F")
+            matrix[np.diag_indices_from(matrix)] += ridge
+            try:
+                factor = cho_factor(matrix, lower=True, overwrite_a=True)
+            except LinAlgError:
+                ridge *= 10
+            else:
+                return Solution(cho_solve(factor, self.moment, check_finite=False), factor[0], ridge)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The weights, and the lower Cholesky factor of AᵀA + ridge. Spreads are in units of the noise."""
+
+    weights: np.ndarray
+    factor: np.ndarray
+    ridge: float
+
+    def spread(self, rows: np.ndarray) -> np.ndarray:
+        """The posterior standard deviation of each row's prediction."""
+        return np.linalg.norm(solve_triangular(self.factor, rows.T, lower=True, check_finite=False), axis=0)
+
+    def samples(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Columns S such that |row @ S| estimates `spread`."""
+        noise = rng.normal(size=(len(self.factor), count)) / count**0.5
+        return solve_triangular(self.factor, noise, lower=True, trans="T", check_finite=False)
+
+
+def best_ridge(
+    total: NormalEquations, folds: Sequence[tuple[np.ndarray, np.ndarray]], start: float, step: float = 10.0
+) -> float:
+    """Walk down the error on held-out (rows, targets), all of which ``total`` includes."""
+    errors: dict[int, float] = {}
+
+    def error(power: int) -> float:
+        if power not in errors:
+            solved = ((total.without(a, y).solve(start * step**power), a, y) for a, y in folds)
+            errors[power] = sum(np.abs(a @ solution.weights - y).sum() for solution, a, y in solved)
+        return errors[power]
+
+    # A smaller ridge means larger weights and more round-off, so it has to earn its place.
+    power, direction = 0, -1 if error(-1) < 0.98 * error(0) else 1
+    while -3 < power < 6 and error(power + direction) < (0.98 if direction < 0 else 1.0) * error(power):
+        power += direction
+    return start * step**power
+
+
+def block_variances(kernels: Sequence[np.ndarray], targets: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """The variance of each kernel in a sum, in units of the noise, that makes the targets most probable.
+
+    ``fixed`` (rows, few) are columns, such as constants, whose weights are free.
+    """
+    free = np.linalg.qr(fixed, mode="complete")[0][:, fixed.shape[1] :]
+    y, size = free.T @ targets, free.shape[1]
+    stack = np.array([free.T @ kernel @ free for kernel in kernels])
+    scales = np.maximum(np.einsum("bii->b", stack) / size, 1e-30)
+    stack /= scales[:, None, None]
+    usual = np.log(100.0)
+
+    def cost(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        factor = cho_factor(np.tensordot(np.exp(logs), stack, 1) + np.eye(size), lower=True)
+        alpha = cho_solve(factor, y)
+        noise = y @ alpha / size + 1e-30
+        inverse = np.tril(lapack.dpotri(factor[0], lower=True)[0])
+        slope = inverse + np.tril(inverse, -1).T - np.outer(alpha, alpha) / noise
+        # A broad prior on the logarithms keeps a handful of targets from being fitted by the variances.
+        value = size * np.log(noise) + 2 * np.log(factor[0].diagonal()).sum() + np.sum((logs - usual) ** 2) / 25
+        return value, np.exp(logs) * np.tensordot(stack, slope) + 2 * (logs - usual) / 25
+
+    start, bounds = np.full(len(stack), usual), [(-10, 20)] * len(stack)
+    return np.exp(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x) / scales
