@@ -50,6 +50,10 @@ class ExtrapolationError(DeltaDFTError, RuntimeError):
         self.atoms = atoms
 
 
+class ExtrapolationWarning(UserWarning):
+    """A geometry lies outside the training data, and the result there is of DFT quality only."""
+
+
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:
     """Raise an `OptionError` that suggests the nearest spelling, unless ``value`` is among ``choices``."""
     if isinstance(value, str) and value in choices:

@@ -39,7 +39,7 @@ def check_composition(atoms: Atoms) -> None:
     if atoms.pbc.any():
         raise StructureError(
             "The structure has a periodic cell, and the models describe isolated molecules. "
-            "If it is one whole molecule in a box, set atoms.pbc = False (in a file, pbc=\"F F F\")."
+            'If it is one whole molecule in a box, set atoms.pbc = False (in a file, pbc="F F F").'
         )
     if atoms.numbers.min() < 1 or atoms.numbers.max() > HEAVIEST_ELEMENT:
         raise StructureError(f"Elements from H to Kr are supported, found {formula(atoms.numbers)}.")

@@ -8,31 +8,16 @@ at their optimum, so their own response does not enter that gradient (variable p
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..numerics.kernels import Centres, gaussian
 from ..numerics.regression import NormalEquations
 from ..progress import Progress
+from .examples import ENERGY_WEIGHT, Examples
 from .sites import Sites
 
-ENERGY_WEIGHT = 4.0  # 1/Å; an energy's weight against one component of a gradient
 _RIDGE = 1e-6
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Frames of one composition, and targets (frames, 1 + 3 × atoms): the energy, then its gradient."""
-
-    sites: Sites
-    targets: np.ndarray
-
-
-def _transformed(sites: Sites, transform: np.ndarray) -> Sites:
-    by_atom = transform[sites.layout.species.argmax(axis=1)]
-    points = (sites.points.transpose(1, 0, 2) @ by_atom).transpose(1, 0, 2)
-    return Sites(sites.layout, points, by_atom.transpose(0, 2, 1) @ sites.jacobian)
 
 
 def _residuals(
@@ -59,10 +44,8 @@ def loss_gradient(batch: Sequence[Examples], anchors: Sequence[np.ndarray], tran
     """Half the derivative of the batch's ridge loss by ``transform``, with centres at anchors @ transform."""
     points = [anchor @ matrix for anchor, matrix in zip(anchors, transform, strict=True)]
     kernels = [gaussian(c, c) for c in points]
-    centres = [
-        Centres(c, np.linalg.cholesky(k + 1e-10 * np.eye(len(c)))) for c, k in zip(points, kernels, strict=True)
-    ]
-    placed = [_transformed(examples.sites, transform) for examples in batch]
+    centres = [Centres(c, np.linalg.cholesky(k + 1e-10 * np.eye(len(c)))) for c, k in zip(points, kernels, strict=True)]
+    placed = [examples.sites.times(transform) for examples in batch]
     duals, residuals = _residuals(placed, [examples.targets for examples in batch], centres)
 
     gradient = np.zeros_like(transform)
@@ -72,6 +55,7 @@ def loss_gradient(batch: Sequence[Examples], anchors: Sequence[np.ndarray], tran
     for examples, sites, residual in zip(batch, placed, residuals, strict=True):
         # An atom's share of the loss is Σ a k(x, c) (ρ + u·(c - x)): ρ is the energy's residual, and u is
         # the point's velocity when the atoms move along the gradient's residual.
+        assert examples.sites.jacobian is not None
         velocities = (examples.sites.jacobian @ residual[:, None, 1:, None])[..., 0]
         for element, own in sites.layout.groups:
             c = points[element]
@@ -90,20 +74,20 @@ def loss_gradient(batch: Sequence[Examples], anchors: Sequence[np.ndarray], tran
 def learn_transform(
     examples: Sequence[Examples],
     anchors: Sequence[np.ndarray],
-    dimensions: int,
+    start: np.ndarray,
     steps: int,
     batch_rows: int,
     rng: np.random.Generator,
     progress: Progress,
-    rate: float = 0.1,
+    rate: float = 0.12,
 ) -> np.ndarray:
-    """A matrix (d, dimensions) for each element, by Adam from the leading principal axes."""
-    transform = np.tile(np.eye(anchors[0].shape[1], dimensions), (len(anchors), 1, 1))
+    """A matrix (d, dimensions) for each element, by Adam from ``start``. The examples need forces."""
+    transform, dimensions = start.copy(), start.shape[2]
     share = min(1.0, batch_rows / sum(e.targets.size for e in examples))
     velocity, power = np.zeros_like(transform), np.zeros((*transform.shape[:2], 1))
     for step in progress(range(1, steps + 1), "Learning the metric"):
         picks = [rng.permutation(len(e.targets))[: max(1, round(share * len(e.targets)))] for e in examples]
-        batch = [Examples(e.sites[i], e.targets[i]) for e, i in zip(examples, picks, strict=True)]
+        batch = [e[i] for e, i in zip(examples, picks, strict=True)]
         gradient = loss_gradient(batch, anchors, transform)
         velocity += 0.3 * (gradient - velocity)
         power += 0.1 * (np.mean(gradient**2, axis=2, keepdims=True) - power)

@@ -21,7 +21,7 @@ def radial_functions(
     counts: tuple[int, ...] = (10, 6, 5, 3),
     reach: tuple[float, float] = (0.8, 4.5),
     damping: tuple[float, ...] = (1.5, 0.6, 0.6, 0.6),
-    weights: tuple[float, ...] = (1.0, 0.8, 0.64, 0.5),
+    weights: tuple[float, ...] = (1.0, 0.9, 0.65, 0.4),
     breadth: float = 1.0,
 ) -> np.ndarray:
     """Rows (l, a, b, c) that define g = exp(a + b ln r + c ln² r), ordered by l."""

@@ -1,4 +1,4 @@
-"""Each atom's invariants as a point in a small space, and the regression rows that follow from it."""
+"""Training frames as points, the kernel centres among them, and the regression rows that follow."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.frames import Frame, by_formula
 from ..numerics.kernels import Centres, gaussian, principal_axes
+from .embedding import Embedding
 from .potential import Expansion, Layout, PotentialBasis
 
 _MOST_SITES = 20_000  # atoms of an element that its principal axes are found from
@@ -53,6 +54,13 @@ class Sites:
     def __getitem__(self, frames: np.ndarray) -> Sites:
         return Sites(self.layout, self.points[frames], None if self.jacobian is None else self.jacobian[frames])
 
+    def times(self, transform: np.ndarray) -> Sites:
+        """After a linear map (elements, d, new d)."""
+        by_atom = transform[self.layout.species.argmax(axis=1)]
+        points = (self.points.transpose(1, 0, 2) @ by_atom).transpose(1, 0, 2)
+        jacobian = None if self.jacobian is None else by_atom.transpose(0, 2, 1) @ self.jacobian
+        return Sites(self.layout, points, jacobian)
+
     def rows(self, centres: Sequence[Centres], spare: int = 0) -> np.ndarray:
         """(frames, 1 + 3 × atoms, features + spare): the summed features, then their gradient if there is
         a Jacobian. Each element has its own block of columns, and the spare ones are zero."""
@@ -77,78 +85,63 @@ class Sites:
         return rows
 
 
-@dataclass(frozen=True)
-class Embedding:
-    """x = (invariants - means[element]) @ axes[element]."""
+def principal_embedding(frames: Sequence[Frame], radial: np.ndarray, count: int) -> Embedding:
+    """On each element's principal axes, scaled so that its atoms have unit mean squared distance."""
+    elements = np.unique(np.concatenate([frame.numbers for frame in frames]))
+    basis = PotentialBasis(radial, len(elements))
+    some = [
+        frames[i]
+        for members in by_formula(frames).values()
+        for i in members[:: 1 + len(members) * len(frames[members[0]].numbers) // _MOST_SITES]
+    ]
+    found: list[list[np.ndarray]] = [[] for _ in elements]
+    for batch in batches(some, elements):
+        invariants = Expansion(basis, batch.layout, batch.positions).invariants
+        for element, own in batch.layout.groups:
+            found[element].append(invariants[:, own].reshape(-1, basis.size))
+    means, axes, spreads = zip(*(principal_axes(np.concatenate(f), count) for f in found), strict=True)
+    scales = np.maximum(np.linalg.norm(spreads, axis=1) * 2**0.5, 1e-3)
+    return Embedding(elements, basis, np.array(means), np.array(axes) / scales[:, None, None])
 
-    elements: np.ndarray
-    basis: PotentialBasis
-    means: np.ndarray
-    axes: np.ndarray
 
-    @classmethod
-    def principal(cls, frames: Sequence[Frame], radial: np.ndarray, count: int) -> Embedding:
-        """On each element's principal axes, scaled so that its atoms have unit mean squared distance."""
-        elements = np.unique(np.concatenate([frame.numbers for frame in frames]))
-        basis = PotentialBasis(radial, len(elements))
-        some = [
-            frames[i]
-            for members in by_formula(frames).values()
-            for i in members[:: 1 + len(members) * len(frames[members[0]].numbers) // _MOST_SITES]
-        ]
-        found: list[list[np.ndarray]] = [[] for _ in elements]
-        for batch in batches(some, elements):
-            invariants = Expansion(basis, batch.layout, batch.positions).invariants
-            for element, own in batch.layout.groups:
-                found[element].append(invariants[:, own].reshape(-1, basis.size))
-        means, axes, spreads = zip(*(principal_axes(np.concatenate(f), count) for f in found), strict=True)
-        scales = np.maximum(np.linalg.norm(spreads, axis=1) * 2**0.5, 1e-3)
-        return cls(elements, basis, np.array(means), np.array(axes) / scales[:, None, None])
+def sites_of(embedding: Embedding, batch: Batch, *, jacobian: bool = False) -> Sites:
+    positions, layout = batch.positions, batch.layout
+    points = embedding.place(Expansion(embedding.basis, layout, positions))
+    if not jacobian:
+        return Sites(layout, points)
+    slopes = embedding.axes[layout.species.argmax(axis=1)].transpose(0, 2, 1)[None]
+    derivatives = np.concatenate([Expansion(embedding.basis, layout, p[None]).pull_back(slopes) for p in positions])
+    np.einsum("fisix->fisx", derivatives)[...] -= derivatives.sum(axis=3)
+    return Sites(layout, points, derivatives.reshape(*points.shape, -1))
 
-    def times(self, transform: np.ndarray) -> Embedding:
-        return Embedding(self.elements, self.basis, self.means, self.axes @ transform)
 
-    def place(self, expansion: Expansion) -> np.ndarray:
-        """The points (frames, atoms, d)."""
-        groups, invariants = expansion.layout.groups, expansion.invariants
-        return np.concatenate([(invariants[:, own] - self.means[e]) @ self.axes[e] for e, own in groups], axis=1)
+def choose_centres(
+    embedding: Embedding, frames: Sequence[Frame], count: int, rng: np.random.Generator
+) -> list[Centres]:
+    """About ``count`` centres in all, shared out by the root of each element's abundance.
 
-    def sites(self, batch: Batch, *, jacobian: bool = False) -> Sites:
-        positions, layout = batch.positions, batch.layout
-        points = self.place(Expansion(self.basis, layout, positions))
-        if not jacobian:
-            return Sites(layout, points)
-        slopes = self.axes[layout.species.argmax(axis=1)].transpose(0, 2, 1)[None]
-        derivatives = np.concatenate([Expansion(self.basis, layout, p[None]).pull_back(slopes) for p in positions])
-        np.einsum("fisix->fisx", derivatives)[...] -= derivatives.sum(axis=3)
-        return Sites(layout, points, derivatives.reshape(*points.shape, -1))
-
-    def centres(self, frames: Sequence[Frame], count: int, rng: np.random.Generator) -> list[Centres]:
-        """About ``count`` centres in all, shared out by the root of each element's abundance.
-
-        Where the frames have too few atoms, shaken copies supply more: forces pin down many more
-        weights than there are atoms.
-        """
-        numbers = np.concatenate([frame.numbers for frame in frames])
-        abundance = (numbers[:, None] == self.elements).sum(axis=0)
-        shares = np.ceil(count * abundance**0.5 / np.sum(abundance**0.5)).astype(int)
-        pool = [frames[i] for i in rng.permutation(len(frames))]
-        copies = min(int(np.max(1.3 * shares / abundance)), 30)
-        pool += [
-            Frame(frame.numbers, frame.positions + rng.normal(0, 0.03, frame.positions.shape))
-            for frame in pool * copies
-        ]
-        wanted = np.maximum(2 * shares, 3000)
-        # Frames are taken until the rarest element has its candidates.
-        counts = np.cumsum([(frame.numbers[:, None] == self.elements).sum(axis=0) for frame in pool], axis=0)
-        pool = pool[: 1 + np.sum((counts < wanted).any(axis=1))]
-        found: list[list[tuple[int, np.ndarray]]] = [[] for _ in self.elements]
-        for batch in batches(pool, self.elements):
-            points = self.sites(batch).points
-            for element, own in batch.layout.groups:
-                found[element] += zip(batch.index, points[:, own], strict=True)
-        candidates = (np.concatenate([x for _, x in sorted(f, key=lambda pair: pair[0])]) for f in found)
-        return [
-            Centres.choose(x[: max(enough, min(natural, 6000))], share)
-            for x, enough, natural, share in zip(candidates, wanted, abundance, shares, strict=True)
-        ]
+    Where the frames have too few atoms, shaken copies supply more: forces pin down many more
+    weights than there are atoms.
+    """
+    numbers = np.concatenate([frame.numbers for frame in frames])
+    abundance = (numbers[:, None] == embedding.elements).sum(axis=0)
+    shares = np.ceil(count * abundance**0.5 / np.sum(abundance**0.5)).astype(int)
+    pool = [frames[i] for i in rng.permutation(len(frames))]
+    copies = min(int(np.max(1.3 * shares / abundance)), 30)
+    pool += [
+        Frame(frame.numbers, frame.positions + rng.normal(0, 0.03, frame.positions.shape)) for frame in pool * copies
+    ]
+    wanted = np.maximum(2 * shares, 3000)
+    # Frames are taken until the rarest element has its candidates.
+    counts = np.cumsum([(frame.numbers[:, None] == embedding.elements).sum(axis=0) for frame in pool], axis=0)
+    pool = pool[: 1 + np.sum((counts < wanted).any(axis=1))]
+    found: list[list[tuple[int, np.ndarray]]] = [[] for _ in embedding.elements]
+    for batch in batches(pool, embedding.elements):
+        points = sites_of(embedding, batch).points
+        for element, own in batch.layout.groups:
+            found[element] += zip(batch.index, points[:, own], strict=True)
+    candidates = (np.concatenate([x for _, x in sorted(f, key=lambda pair: pair[0])]) for f in found)
+    return [
+        Centres.choose(x[: max(enough, min(natural, 6000))], share)
+        for x, enough, natural, share in zip(candidates, wanted, abundance, shares, strict=True)
+    ]

@@ -96,6 +96,16 @@ def merged(old: Frame, new: Frame) -> Frame:
     return replace(old, **updates, **arrays) if updates or arrays else old
 
 
+def distinct(frames: Sequence[Frame]) -> list[Frame]:
+    """One frame for each geometry, with the labels of all its copies. A copy of a test frame is one too."""
+    kept: dict[int, Frame] = {}
+    for frame, first in zip(frames, first_copies(frames), strict=True):
+        kept[first] = (
+            replace(merged(kept[first], frame), test=frame.test or kept[first].test) if first in kept else frame
+        )
+    return list(kept.values())
+
+
 class DataSet:
     """Frames and their labels. Every change is one SQLite transaction, so a kill, a full disk or a
     second writer leaves the file whole."""

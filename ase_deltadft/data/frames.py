@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from ase import Atoms
@@ -12,6 +12,16 @@ from ase import Atoms
 from ..structure import fingerprint, formula
 
 SAME_GEOMETRY = 2e-4  # Å in every distance: wide enough for coordinates rounded to four decimals
+
+
+@dataclass(frozen=True)
+class DFTResult:
+    """What one DFT calculation gives, in the units and layout of a `Frame`."""
+
+    energy: float
+    forces: np.ndarray | None = None
+    dipole: np.ndarray | None = None
+    density: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +49,10 @@ class Frame:
     def delta(self) -> float | None:
         """The coupled-cluster energy less the DFT one, where the frame has both."""
         return None if self.cc_energy is None or self.dft_energy is None else self.cc_energy - self.dft_energy
+
+    def with_dft(self, result: DFTResult) -> Frame:
+        labels = {"dft_energy": result.energy, "dft_forces": result.forces, "dft_dipole": result.dipole}
+        return replace(self, density=result.density, **labels)  # type: ignore[arg-type]
 
     def to_atoms(self) -> Atoms:
         return Atoms(self.numbers, self.positions)

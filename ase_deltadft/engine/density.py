@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from ase import units
-from pyscf import gto
+from pyscf import gto, lib
 
 from ..structure import formula
 from .coulomb import CoulombFit
@@ -24,10 +24,15 @@ def fit_density(numbers: np.ndarray, positions: np.ndarray, basis: str, matrix: 
 
 
 @cache
-def shell_degrees(number: int) -> tuple[int, ...]:
-    """The l of each of an element's shells, in the order of a stored density."""
-    atom = with_basis(np.array([number]), np.zeros((1, 3)), DENSITY_BASIS)
-    return tuple(atom.bas_angular(shell) for shell in range(atom.nbas) for _ in range(atom.bas_nctr(shell)))
+def lone_atom(number: int) -> gto.Mole:
+    """One atom at the origin, in the basis of a stored density."""
+    return with_basis(np.array([number]), np.zeros((1, 3)), DENSITY_BASIS)
+
+
+def coefficient_degrees(number: int) -> np.ndarray:
+    """The l of each of an atom's coefficients in a stored density."""
+    atom = lone_atom(number)
+    return np.repeat([atom.bas_angular(shell) for shell in range(atom.nbas)], np.diff(atom.ao_loc))
 
 
 @cache
@@ -36,23 +41,27 @@ def _orthonormaliser() -> np.ndarray:
     return (vectors / values**0.5) @ vectors.T
 
 
-def density_invariants(numbers: np.ndarray, positions: np.ndarray, densities: np.ndarray) -> np.ndarray:
-    """(frames, atoms, invariants): the l = 0 projections on each atom, and the power spectrum of the rest."""
-    probes = with_basis(numbers, positions[0], {formula([z]): _PROBE_SHELLS for z in set(numbers)})
-    both = gto.conc_mol(probes, with_basis(numbers, positions[0], DENSITY_BASIS))
-    shells = (0, probes.nbas, probes.nbas, both.nbas)
-    overlaps = (
-        both.set_geom_(np.vstack([p, p]), inplace=False).intor("int1e_ovlp", shls_slice=shells) for p in positions
-    )
-    projections = np.array([overlap @ density for overlap, density in zip(overlaps, densities, strict=True)])
-    projections = projections.reshape(*positions.shape[:2], -1) @ _orthonormaliser()
+@lru_cache(maxsize=16)
+def _probes_and_basis(numbers: tuple[int, ...]) -> tuple[gto.Mole, int]:
+    z, places = np.array(numbers), np.zeros((len(numbers), 3))
+    probes = with_basis(z, places, {formula([number]): _PROBE_SHELLS for number in set(numbers)})
+    return gto.conc_mol(probes, with_basis(z, places, DENSITY_BASIS)), probes.nbas
+
+
+def density_invariants(numbers: np.ndarray, positions: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """(atoms, invariants): the l = 0 projections on each atom, and the power spectrum of the rest."""
+    both, split = _probes_and_basis(tuple(numbers.tolist()))
+    placed = both.set_geom_(np.vstack([positions, positions]), inplace=False)
+    with lib.with_omp_threads(1):
+        overlap = placed.intor("int1e_ovlp", shls_slice=(0, split, split, both.nbas))
+    projections = (overlap @ density).reshape(len(numbers), -1) @ _orthonormaliser()
     edges = np.cumsum([len(row) * (2 * degree + 1) for degree, row in enumerate(_PROBES)])
-    spherical, *others = np.split(projections, edges[:-1], axis=2)
+    spherical, *others = np.split(projections, edges[:-1], axis=1)
     parts = [spherical]
     for block, row in zip(others, _PROBES[1:], strict=True):
-        block = block.reshape(*positions.shape[:2], len(row), -1)
-        parts.append((block @ block.swapaxes(2, 3))[..., *np.triu_indices(len(row))])
-    return np.concatenate(parts, axis=2)
+        block = block.reshape(len(numbers), len(row), -1)
+        parts.append((block @ block.swapaxes(1, 2))[..., *np.triu_indices(len(row))])
+    return np.concatenate(parts, axis=1)
 
 
 def density_at(numbers: np.ndarray, positions: np.ndarray, density: np.ndarray, points: np.ndarray) -> np.ndarray:

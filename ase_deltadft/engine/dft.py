@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 from ase import units
 from pyscf import dft, gto, lib
 
+from ..data.frames import DFTResult
 from ..errors import ConvergenceError, LevelError
 from ..levels import DFTLevel
 from .coulomb import CoulombFit
@@ -19,16 +19,6 @@ from .guess import DensityHistory
 from .molecule import DEFAULT_MEMORY_GB, molecule, using_threads
 
 DENSITY_BASIS = "def2-universal-jfit"  # every stored density is fitted in this basis
-
-
-@dataclass(frozen=True)
-class DFTResult:
-    """In eV and Å. ``density`` holds the coefficients in `DENSITY_BASIS`, in PySCF's order."""
-
-    energy: float
-    forces: np.ndarray
-    dipole: np.ndarray
-    density: np.ndarray
 
 
 def _is_hybrid(functional: str) -> bool:

@@ -47,9 +47,7 @@ def molecule(
             f"{formula(numbers)} cannot have charge {level.charge} and {level.spin} unpaired electrons. "
             "State its charge and spin."
         )
-    return with_basis(
-        numbers, positions, level.basis, charge=level.charge, spin=level.spin, max_memory=memory_GB * 1e3
-    )
+    return with_basis(numbers, positions, level.basis, charge=level.charge, spin=level.spin, max_memory=memory_GB * 1e3)
 
 
 def sum_by_atom(mol: gto.Mole, values: np.ndarray) -> np.ndarray:
@@ -68,3 +66,10 @@ def using_threads(threads: int | None) -> Iterator[int]:
     threads = threads or lib.num_threads()
     with _blas().limit(limits=1), lib.with_omp_threads(threads):
         yield threads
+
+
+@contextmanager
+def using_scratch(folder: str | None) -> Iterator[None]:
+    """Have PySCF put its temporary files in a folder."""
+    with lib.temporary_env(lib.param, TMPDIR=folder or lib.param.TMPDIR):
+        yield

@@ -52,29 +52,64 @@ class Solution:
         """The posterior standard deviation of each row's prediction."""
         return np.linalg.norm(solve_triangular(self.factor, rows.T, lower=True, check_finite=False), axis=0)
 
+    def held_out(self, rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The errors and spreads that a group of fitted rows would have had, had it been left out.
+
+        ``rows`` is (..., group, features) and ``targets`` is (..., group, outputs). Leading axes hold
+        groups that are left out one at a time.
+        """
+        flat = rows.reshape(-1, rows.shape[-1])
+        z = solve_triangular(self.factor, flat.T, lower=True, check_finite=False).T.reshape(rows.shape)
+        gain = np.linalg.inv(np.eye(rows.shape[-2]) - z @ z.swapaxes(-1, -2))
+        errors = gain @ ((flat @ self.weights).reshape(targets.shape) - targets)
+        return errors, np.sqrt(np.maximum(np.einsum("...ii->...i", gain) - 1, 0))
+
     def samples(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Columns S such that |row @ S| estimates `spread`."""
         noise = rng.normal(size=(len(self.factor), count)) / count**0.5
         return solve_triangular(self.factor, noise, lower=True, trans="T", check_finite=False)
 
 
-def best_ridge(
-    total: NormalEquations, folds: Sequence[tuple[np.ndarray, np.ndarray]], start: float, step: float = 10.0
-) -> float:
-    """Walk down the error on held-out (rows, targets), all of which ``total`` includes."""
-    errors: dict[int, float] = {}
+@dataclass(frozen=True)
+class Fold:
+    """The equations without some rows, and the rows and targets that test them."""
 
-    def error(power: int) -> float:
-        if power not in errors:
-            solved = ((total.without(a, y).solve(start * step**power), a, y) for a, y in folds)
-            errors[power] = sum(np.abs(a @ solution.weights - y).sum() for solution, a, y in solved)
-        return errors[power]
+    rest: NormalEquations
+    rows: np.ndarray
+    targets: np.ndarray
 
+
+@dataclass(frozen=True)
+class Trial:
+    """A ridge, the errors of all held-out rows, fold after fold, and each fold's solution."""
+
+    ridge: float
+    errors: np.ndarray
+    solutions: list[Solution]
+
+    @property
+    def score(self) -> float:
+        return float(np.abs(self.errors).mean())
+
+
+def best_ridge(folds: Sequence[Fold], start: float, step: float = 10.0) -> Trial:
+    """Walk down the held-out error from a ridge of ``start``."""
+
+    def trial(power: int) -> Trial:
+        solutions = [fold.rest.solve(start * step**power) for fold in folds]
+        errors = [fold.rows @ s.weights - fold.targets for fold, s in zip(folds, solutions, strict=True)]
+        return Trial(start * step**power, np.concatenate(errors), solutions)
+
+    best = first = trial(0)
     # A smaller ridge means larger weights and more round-off, so it has to earn its place.
-    power, direction = 0, -1 if error(-1) < 0.98 * error(0) else 1
-    while -3 < power < 6 and error(power + direction) < (0.98 if direction < 0 else 1.0) * error(power):
-        power += direction
-    return start * step**power
+    for powers, gain in ((range(-1, -5, -1), 0.98), (range(1, 8), 1.0)):
+        for power in powers:
+            if (other := trial(power)).score >= gain * best.score:
+                break
+            best = other
+        if best is not first:
+            break
+    return best
 
 
 def block_variances(kernels: Sequence[np.ndarray], targets: np.ndarray, fixed: np.ndarray) -> np.ndarray:

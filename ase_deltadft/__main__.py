@@ -1,0 +1,6 @@
+"""python -m ase_deltadft"""
+
+from .cli import main
+
+if __name__ == "__main__":
+    main(prog_name="deltadft")

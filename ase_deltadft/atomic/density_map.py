@@ -1,0 +1,107 @@
+"""The density map: from the potential about an atom to features of the DFT density about it.
+
+It is linear in the energy map's kernel features. So is any Δ map that is linear in its output, which
+therefore costs nothing extra a call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.frames import Frame
+from ..numerics.kernels import Centres, principal_axes
+from ..numerics.regression import NormalEquations, Solution
+from .embedding import Embedding
+from .sites import Batch, batches, sites_of
+
+_AXES, _CENTRES, _WIDTH = 32, 150, 3.0
+_RIDGE = 1e-6
+_SAMPLE_FRAMES = 400
+
+
+def _invariants(batch: Batch) -> np.ndarray:
+    from ..engine.density import density_invariants
+
+    return batch.by_atom([density_invariants(f.numbers, f.positions, f.density) for f in batch.frames])
+
+
+@dataclass(frozen=True)
+class DensityFeatures:
+    """For each element: the density's invariants on half-whitened principal axes, then Gaussian kernel
+    features of those. ``linear`` marks the first kind among the columns of all elements."""
+
+    means: list[np.ndarray]
+    axes: list[np.ndarray]
+    centres: list[Centres]
+
+    @classmethod
+    def fit(cls, frames: Sequence[Frame], elements: np.ndarray) -> DensityFeatures:
+        found: list[list[np.ndarray]] = [[] for _ in elements]
+        for batch in batches(frames, elements):
+            stride = 1 + len(frames) // _SAMPLE_FRAMES
+            invariants = _invariants(Batch(batch.frames[::stride], batch.index[::stride], batch.layout))
+            for element, own in batch.layout.groups:
+                found[element] += list(invariants[:, own])
+        features = cls([], [], [])
+        for points in map(np.concatenate, found):
+            mean, axes, spreads = principal_axes(points, _AXES)
+            axes /= np.sqrt(np.maximum(spreads, 1e-12) * max(2 * spreads.sum(), 1e-12))
+            features.means.append(mean)
+            features.axes.append(axes)
+            candidates = points[:: 1 + len(points) // 1500]
+            features.centres.append(Centres.choose((candidates - mean) @ axes / _WIDTH, _CENTRES))
+        return features
+
+    @property
+    def linear(self) -> np.ndarray:
+        return np.concatenate([np.arange(_AXES + len(centres)) < _AXES for centres in self.centres])
+
+    @property
+    def columns(self) -> list[slice]:
+        edges = np.cumsum([0, *(_AXES + len(centres) for centres in self.centres)])
+        return [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
+
+    def __call__(self, batch: Batch) -> dict[int, np.ndarray]:
+        """For each element of the batch, (frames, its atoms, features)."""
+        invariants, result = _invariants(batch), {}
+        for element, own in batch.layout.groups:
+            points = ((invariants[:, own] - self.means[element]) @ self.axes[element]).reshape(-1, _AXES)
+            both = np.hstack([points, self.centres[element].features(points / _WIDTH)])
+            result[element] = both.reshape(len(invariants), own.stop - own.start, -1)
+        return result
+
+
+class DensityMap:
+    """Sparse kernel ridge regression for each element, from every frame that has a density."""
+
+    def __init__(self, frames: Sequence[Frame], embedding: Embedding, centres: Sequence[Centres]) -> None:
+        self.embedding, self.centres = embedding, centres
+        self.features = DensityFeatures.fit(frames, embedding.elements)
+        widths = [own.stop - own.start for own in self.features.columns]
+        equations = [NormalEquations(len(c), (width,)) for c, width in zip(centres, widths, strict=True)]
+        for batch in batches(frames, embedding.elements):
+            for element, (rows, targets) in self._system(batch).items():
+                equations[element].add(np.concatenate(rows), np.concatenate(targets))
+        self.solutions: list[Solution] = [e.solve(_RIDGE) for e in equations]
+
+    def _system(self, batch: Batch) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        points, targets, result = sites_of(self.embedding, batch).points, self.features(batch), {}
+        for element, own in batch.layout.groups:
+            rows = self.centres[element].features(points[:, own].reshape(-1, points.shape[2]))
+            result[element] = rows.reshape(*targets[element].shape[:2], -1), targets[element]
+        return result
+
+    def optimism(self, frames: Sequence[Frame]) -> np.ndarray:
+        """(frames, features): how the summed prediction for each frame would change had the map not seen it."""
+        changes = np.zeros((len(frames), len(self.features.linear)))
+        seen = np.flatnonzero([frame.density is not None for frame in frames])
+        for batch in batches([frames[i] for i in seen], self.embedding.elements):
+            for element, (rows, targets) in self._system(batch).items():
+                solution = self.solutions[element]
+                unseen = (targets + solution.held_out(rows, targets)[0]).sum(axis=1)
+                change = unseen - rows.sum(axis=1) @ solution.weights
+                changes[seen[batch.index], self.features.columns[element]] = change
+        return changes

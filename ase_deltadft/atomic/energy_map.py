@@ -1,0 +1,125 @@
+"""The energy map: a sum over atoms of a Gaussian kernel, fitted to DFT energies and forces."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..maps import Head, TrainingSet
+from ..numerics.kernels import Centres
+from ..numerics.regression import best_ridge
+from ..numerics.selection import deal
+from ..progress import Progress
+from ..resources import require_memory
+from .embedding import Embedding
+from .examples import CONSTANT, ENERGY_WEIGHT, EnergyData, Examples
+from .metric import learn_transform
+from .potential import radial_functions
+from .sites import choose_centres, principal_embedding
+
+MOST_CENTRES = 5000
+_AXES, _DIMENSIONS = 128, 48  # principal axes that the metric may draw on, and what it keeps of them
+_WIDTHS = (2.0, 4.0, 8.0)
+_RIDGE = 1e-7
+_FEW_FRAMES = 150  # below this, five folds validate and none is left to learn a metric from
+_TRIAL_ROWS, _TRIAL_CENTRES = 6000, 1000
+_METRIC_STEPS = 100
+_CACHE_BYTES = 6e8  # of derivatives kept for learning the metric
+
+
+@dataclass(frozen=True)
+class EnergyMap:
+    embedding: Embedding
+    centres: list[Centres]
+    head: Head
+    force_error: float | None
+    force_ratio: float | None
+    settings: dict[str, Any]
+
+
+def _folds(data: TrainingSet) -> np.ndarray:
+    if len(data) < _FEW_FRAMES:
+        return deal(len(data), 5)
+    affordable = 2000 / max(len(frame.numbers) for frame in data.frames)
+    folds = round(len(data) / np.clip(min(len(data) / 10, affordable), 40, 150))
+    return np.where(deal(len(data), folds) == folds // 2, 0, -1)
+
+
+def _require_room(data: EnergyData, centres: int, memory_GB: float | None) -> None:
+    matrices = 3 + 3 * (data.fold.max() + 1)
+    held = 2 * data.rows[data.fold >= 0].sum() + 3 * max(1200, data.rows.max())
+    cache = min(_CACHE_BYTES, 8 * _AXES * np.sum(data.rows**2) / 3)
+    require_memory(
+        3e8 + max(2 * cache, 8 * centres * (matrices * centres + held)),
+        f"Training on {len(data.frames)} frames with {centres} centres",
+        "Close other programs, or lower the number of centres (--centres).",
+        memory_GB,
+    )
+
+
+def _choose_metric(
+    data: EnergyData, principal: Embedding, rng: np.random.Generator, progress: Progress
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The map of the principal axes whose small trial fit does best on the held-out frames."""
+    held, free = np.flatnonzero(data.fold >= 0), rng.permutation(np.flatnonzero(data.fold < 0))
+    free = free[: 1 + np.sum(np.cumsum(8 * _AXES * data.rows[free] ** 2 / 3) < _CACHE_BYTES)]
+    first = free[np.cumsum(data.rows[free]) <= _TRIAL_ROWS]
+    trial = list(data.examples(principal, np.concatenate([held, first])))
+    size = int(np.clip(sum(e.targets.size for e in trial) / 5, 100, _TRIAL_CENTRES))
+    anchors = [c.points for c in choose_centres(principal, data.frames, size, rng)]
+
+    def score(transform: np.ndarray) -> float:
+        centres = [Centres.choose(a @ t, len(a)) for a, t in zip(anchors, transform, strict=True)]
+        return best_ridge(data.equations((e.times(transform) for e in trial), centres)[1], _RIDGE).score
+
+    leading = np.tile(np.eye(_AXES, _DIMENSIONS), (len(anchors), 1, 1)) * _WIDTHS[1]
+    scores = {width: score(leading / width) for width in progress(_WIDTHS, "Choosing the width")}
+    width = min(scores, key=scores.__getitem__)
+    teaching: list[Examples] = list(data.examples(principal, free[data.forced[free]], atoms=10**9))
+    if sum(len(e.index) for e in teaching) >= 20:
+        learned = learn_transform(teaching, anchors, leading / width, _METRIC_STEPS, _TRIAL_ROWS, rng, progress)
+        if score(learned) < scores[width]:
+            return learned, {"width": width, "metric": "learned"}
+    return leading / width, {"width": width, "metric": "principal axes"}
+
+
+def fit_energy_map(
+    training: TrainingSet,
+    most_centres: int,
+    memory_GB: float | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> EnergyMap:
+    elements = np.unique(np.concatenate([frame.numbers for frame in training.frames]))
+    data = EnergyData(training, elements, _folds(training))
+    rows = int(data.rows.sum())
+    count = min(most_centres, max(rows // 2, min(3 * rows, 600)))
+    _require_room(data, count, memory_GB)
+
+    principal = principal_embedding(data.frames, radial_functions(), _AXES).times(np.eye(_AXES) / _WIDTHS[1])
+    transform, settings = _choose_metric(data, principal, rng, progress)
+    embedding = principal.times(transform)
+    centres = choose_centres(embedding, data.frames, count, rng)
+    examples = data.examples(embedding, np.arange(len(training)))
+    steps = -(-sum(len(frame.numbers) for frame in data.frames) // 400)
+    total, folds, is_energy = data.equations(progress(examples, "Fitting the energy map", steps), centres)
+
+    trial = best_ridge(folds, _RIDGE)
+    flags = np.split(is_energy, np.cumsum([len(fold.rows) for fold in folds])[:-1])
+    spreads = [s.spread(fold.rows[own]) for s, fold, own in zip(trial.solutions, folds, flags, strict=True)]
+    head, deviations = Head.calibrated(
+        total.solve(trial.ridge),
+        data.energies,
+        CONSTANT,
+        trial.errors[is_energy] / ENERGY_WEIGHT,
+        np.concatenate(spreads) / ENERGY_WEIGHT,
+        rng,
+    )
+    settings |= {"centres": sum(map(len, centres)), "ridge": trial.ridge}
+    if is_energy.all():
+        return EnergyMap(embedding, centres, head, None, None, settings)
+    force_errors = trial.errors[~is_energy]
+    ratio = np.sqrt(np.mean((force_errors / deviations[np.cumsum(is_energy)[~is_energy] - 1]) ** 2))
+    return EnergyMap(embedding, centres, head, float(np.abs(force_errors).mean()), float(ratio), settings)

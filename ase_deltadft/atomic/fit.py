@@ -1,0 +1,34 @@
+"""Fit the three maps of the atomic representation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..maps import Fitted, TrainingSet, side_by_side
+from ..progress import Progress
+from .delta_map import fit_delta_map
+from .energy_map import MOST_CENTRES, fit_energy_map
+from .surface import AtomicMaps
+
+
+def fit(
+    data: TrainingSet,
+    rng: np.random.Generator,
+    progress: Progress,
+    *,
+    centres: int = MOST_CENTRES,
+    memory_GB: float | None = None,
+) -> Fitted:
+    energy = fit_energy_map(data, centres, memory_GB, rng, progress)
+    for _ in progress([0], "Fitting the density and Δ maps"):
+        delta, dimensions = fit_delta_map(data, energy, rng)
+    direct = energy.head + delta
+    counts = np.array([len(c) for c in energy.centres])
+    parts = np.split(side_by_side(energy.head.weights, direct.weights, delta.weights), np.cumsum(counts)[:-1])
+    maps = AtomicMaps(
+        energy.embedding,
+        counts,
+        np.concatenate([c.points for c in energy.centres]),
+        np.concatenate([c.dual(part) for c, part in zip(energy.centres, parts, strict=True)]),
+    )
+    return Fitted(maps, energy.head, direct, delta, energy.force_error, energy.force_ratio, energy.settings, dimensions)

@@ -1,0 +1,205 @@
+"""Commands that make and test a model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ase_deltadft as api
+
+from .shell import (
+    bar,
+    length_option,
+    main,
+    output_option,
+    seed_option,
+    state_options,
+    temperature_option,
+    together,
+    worker_options,
+)
+
+if TYPE_CHECKING:
+    from ..workflows.refine import Refined
+
+_levels = together(
+    click.option("--dft-level", help="The baseline.  [default: the data set's, or PBE/def2-SVP]"),
+    click.option("--cc-level", "--level", help="The target.  [default: the data set's, or CCSD(T)/cc-pVDZ]"),
+)
+_frames = click.option("--frames", type=int, help="Training frames to sample.  [default: 25 a degree of freedom]")
+_budget = together(
+    click.option("--accuracy", default=0.05, help="Error to reach in mode delta, in kcal/mol; direct gets twice that."),
+    click.option("--max-cc", default=400, help="Most coupled-cluster labels."),
+    click.option("--hours", default=4.0, help="Rough limit on the time."),
+    click.option("--rounds", default=8, help="Most rounds of new frames."),
+    temperature_option(500.0, "Of the MD that the model must cover"),
+)
+
+
+def _outcome(refined: Refined, output: str) -> None:
+    from .printing import model_card
+
+    click.echo(f"{model_card(refined.bundle)}\nWrote {output}")
+    if not refined.reached:
+        click.echo(
+            "The budget ran out before the accuracy was reached. Run again with more --max-cc, --hours or --rounds."
+        )
+
+
+@main.command()
+@click.argument("structure")
+@output_option("The data set to add the frames to.")
+@_frames
+@click.option("--test-frames", default=30, help="Frames from a separate trajectory.")
+@temperature_option(500.0, "Of the training frames")
+@click.option("--test-temperature", "test_temperature_K", default=300.0, help="Of the test frames, in K.")
+@state_options
+@length_option
+@seed_option
+def sample(structure: str, output: str, length_unit: str | None, **options: Any) -> None:
+    """Sample a molecule's geometries with GFN2-xTB."""
+    from ..data.reading import read_structure
+
+    click.echo(
+        f"Added {api.sample(read_structure(structure, length_unit), output, progress=bar, **options)} frames to {output}"
+    )
+
+
+@main.command("import")
+@click.argument("file")
+@output_option("The data set to add the frames to.")
+@click.option("--level", help='Level of theory of the energies, such as "CCSD(T)/cc-pVTZ".')
+@click.option("--dft-level", help="Level of theory of the DFT energies and forces, if FILE has your own baseline.")
+@click.option("--energy-unit", help="hartree, eV, kcal/mol, kJ/mol ..., where FILE does not state it.")
+@length_option
+@click.option("--energies", metavar="TABLE", help="Take the energies from this CSV or text file.")
+@click.option("--energy-key", help="Name or number of the energy, where there are several.")
+@click.option("--densities", metavar="DIR", help="A folder with one cube file a frame.")
+@state_options
+@click.option("--test", is_flag=True, help="Keep these frames out of training.")
+@click.option("--structures-only", is_flag=True, help="Leave out the energies.")
+@click.option("--isolated", is_flag=True, help="Drop the periodic cell around a whole molecule.")
+def import_(file: str, output: str, **options: Any) -> None:
+    """Add structures and energies from FILE to a data set."""
+    counts = api.import_data(file, output, progress=bar, **options)
+    click.echo(
+        f"Read {counts.frames} frames, {counts.new} of them new to {output}, with {counts.cc} coupled-cluster "
+        f"energies, {counts.dft} DFT energies and {counts.densities} densities"
+    )
+
+
+@main.command()
+@click.argument("data")
+@output_option("The structures, such as frames.xyz.")
+@click.option("--cc", type=int, help="Only the best picks to reach this many labels.  [default: all unlabelled]")
+@click.option("--cc-test", default=0, help="And test frames to reach this many labels.")
+@click.option("--dft", is_flag=True, help="The frames without a DFT label instead.")
+def export(data: str, output: str, **options: Any) -> None:
+    """Write the unlabelled frames of DATA, for another program to compute."""
+    click.echo(f"Wrote {api.export_frames(data, output, **options)} frames to {output}")
+
+
+@main.command()
+@click.argument("data")
+@click.option("--cc", default=0, help="Training frames that should have a coupled-cluster label, in all.")
+@click.option("--cc-test", default=0, help="Test frames that should have one.")
+@_levels
+@click.option("--densities", is_flag=True, help="Add PBE densities where your own DFT labels came without.")
+@click.option("--pick", default="informative", type=click.Choice(["informative", "random"]))
+@worker_options
+@seed_option
+def label(data: str, **options: Any) -> None:
+    """Compute the missing DFT labels of DATA, and coupled-cluster ones. A rerun goes on where it stopped."""
+    done = api.label(data, progress=bar, **options)
+    click.echo(f"Added {done.dft} DFT and {done.cc} coupled-cluster labels to {data}")
+    if done.failures:
+        summary = f"{len(done.failures)} frames failed: {', '.join(map(str, sorted(done.failures)))}. A rerun tries them again."
+        if not (done.dft or done.cc):
+            raise click.ClickException(summary)
+        click.echo(summary, err=True)
+
+
+@main.command()
+@click.argument("data", nargs=-1, required=True)
+@output_option("The model, such as molecule.joblib.")
+@click.option("--representation", default="atomic", type=click.Choice(["atomic", "fourier"], case_sensitive=False))
+@click.option("--centres", type=int, help="atomic: most kernel centres; fewer are faster.  [default: 5000]")
+@click.option(
+    "--density",
+    type=click.Choice(["learned", "scf", "sad"]),
+    help="fourier: the energy maps' input.  [default: learned]",
+)
+@click.option(
+    "--density-maps",
+    type=click.Choice(["separate", "combined"]),
+    help="fourier, for several molecules.  [default: separate]",
+)
+@click.option("--symmetry/--no-symmetry", default=None, help="fourier: use the point group.  [default: on]")
+@click.option("--memory", "memory_GB", type=float, help="Refuse a fit that needs more GB.  [default: what is free]")
+@seed_option
+def train(data: tuple[str, ...], output: str, **options: Any) -> None:
+    """Fit a model to one or more data sets."""
+    from .printing import model_card
+
+    click.echo(f"{model_card(api.train(data, output, progress=bar, **options))}\nWrote {output}")
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--report", metavar="DIR", help="Also write report.html and report.json there.")
+@click.option("--dft/--no-dft", "run_dft", default=True, help="Compute the DFT energies that DATA lacks.")
+@click.option("--md-time", "md_ps", default=5.0, help="Length of the report's MD check, in ps.")
+@worker_options
+def evaluate(model: str, data: tuple[str, ...], **options: Any) -> None:
+    """Score MODEL on the coupled-cluster energies in DATA that it was not trained on."""
+    from .printing import evaluation
+
+    click.echo(evaluation(api.evaluate(model, data, progress=bar, **options)))
+    if options["report"]:
+        click.echo(f"Wrote {Path(options['report']) / 'report.html'}")
+
+
+@main.command()
+@click.argument("data")
+@output_option("The model, which is saved after every round.")
+@click.option("--start", metavar="FILE", help="Frames that the model must also cover.")
+@_budget
+@_levels
+@worker_options
+@seed_option
+def refine(data: str, output: str, start: str | None, accuracy: float, **options: Any) -> None:
+    """Extend DATA where its model is least certain, and refit."""
+    from ..data.reading import read_structures
+    from ..units import KCAL_MOL
+
+    starts = read_structures(start) if start else []
+    _outcome(api.refine(data, output, starts=starts, accuracy=accuracy * KCAL_MOL, progress=bar, **options), output)
+
+
+@main.command()
+@click.argument("structure")
+@output_option("The model, such as molecule.joblib.")
+@click.option("--data", metavar="PATH", help="The data set.  [default: molecule.db]")
+@click.option("--report", metavar="DIR", help="The report's folder.  [default: molecule-report]")
+@state_options
+@length_option
+@_frames
+@click.option("--cc-test", default=30, help="Test frames, each with a coupled-cluster label.")
+@_budget
+@_levels
+@worker_options
+@seed_option
+def build(structure: str, output: str, length_unit: str | None, accuracy: float, **options: Any) -> None:
+    """Sample, label, train, refine and report. A rerun goes on where it stopped."""
+    from ..data.reading import read_structure
+    from ..units import KCAL_MOL
+    from .printing import evaluation
+
+    built = api.build(
+        read_structure(structure, length_unit), output, accuracy=accuracy * KCAL_MOL, progress=bar, **options
+    )
+    click.echo(evaluation(built.evaluation))
+    _outcome(built.refined, f"{output}, {built.data} and {built.report / 'report.html'}")

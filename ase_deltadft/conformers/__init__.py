@@ -1,0 +1,1 @@
+"""Conformer searches and torsion scans."""

@@ -1,0 +1,142 @@
+"""Energies in a CSV or text file beside the structures."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median_low
+
+import numpy as np
+
+from ..errors import DataError
+from .text import energy_unit_in, number, read_lines
+
+_MISSING = {"", "nan", "na", "n/a", "none", "null", "-", "failed", "#n/a"}
+_ID_HEADINGS = {
+    "frame",
+    "id",
+    "frame_id",
+    "frame id",
+    "index",
+    "i",
+    "n",
+    "no",
+    "step",
+    "file",
+    "name",
+    "structure",
+}
+
+
+@dataclass(frozen=True)
+class EnergyTable:
+    """Energies, NaN where a cell is empty, with the frame numbers and the unit that the file states."""
+
+    path: Path
+    energies: np.ndarray
+    ids: list[int] | None
+    unit: str | None
+
+    def for_frames(self, frame_ids: Sequence[int | None]) -> np.ndarray:
+        """One energy a structure: by the structures' own numbers where both have them, otherwise in order."""
+        if self.ids and len(set(self.ids)) < len(self.ids):
+            twice = next(i for i in self.ids if self.ids.count(i) > 1)
+            raise DataError(f"{self.path} has two rows for frame {twice}. Remove one.")
+        if self.ids and set(self.ids) <= set(frame_ids):
+            by_id = dict(zip(self.ids, self.energies, strict=True))
+            return np.array([by_id.get(i or 0, np.nan) for i in frame_ids])
+        if len(self.energies) != len(frame_ids):
+            raise DataError(
+                f"{self.path} has {len(self.energies)} energies for {len(frame_ids)} structures. Give one row a "
+                "structure, with nan where there is no energy."
+            )
+        return self.energies[np.argsort(self.ids)] if self.ids else self.energies
+
+
+def _split(path: Path, lines: list[str]) -> list[list[str]]:
+    """Cells, with decimal points. The separator is the one that most rows with a digit have."""
+    data = [line for line in lines if re.search(r"\d", line)]
+    separator = next((s for s in ";\t|," if 2 * sum(s in line.strip() for line in data) > len(data)), None)
+    bare = [line.strip() for line in data if not re.search("[A-DF-Za-df-z]", line)]
+    if separator == "," and bare and all(re.fullmatch(r'(\d+\s+)?"?[-+]?\d+,\d+([eE][-+]?\d+)?"?', x) for x in bare):
+        if all(re.fullmatch(r"\d+,\d+", x) for x in bare):
+            raise DataError(f"{path}: {bare[0]!r} may be one number or two. Write the energies with decimal points.")
+        separator = None
+    if separator is None:
+        # A unit in brackets belongs to the heading before it.
+        rows = [re.findall(r"[^\s\"]+(?:\s+[(\[][^)\]]*[)\]])?", line) for line in lines]
+    else:
+        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+    return [[_with_decimal_point(cell.strip()) for cell in row] for row in rows]
+
+
+def _with_decimal_point(cell: str) -> str:
+    if re.fullmatch(r"[-+]?\d{1,3}([, ']\d{3})+\.\d+", cell):
+        return re.sub("[, ']", "", cell)
+    if re.fullmatch(r"[-+]?(\d{1,3}([. ]\d{3})+|\d+),\d+([eE][-+]?\d+)?", cell):
+        return re.sub("[. ]", "", cell).replace(",", ".")
+    return cell
+
+
+def _energy_column(path: Path, headings: list[str], rows: list[list[str]], wanted: str | None) -> int:
+    columns = list(zip(*rows, strict=True))
+    numeric = [c for c, cells in enumerate(columns) if any(number(cell) is not None for cell in cells)]
+    if wanted is not None:
+        names = [(heading, re.split(r"\s*[(\[]", heading)[0], str(c + 1)) for c, heading in enumerate(headings)]
+        found = [c for c in numeric if wanted.lower() in names[c]]
+    else:
+        found = [c for c in numeric if headings[c] not in _ID_HEADINGS] or numeric
+        found = [c for c in found if not all(cell.isdecimal() for cell in columns[c] if cell)] or found
+        found = [c for c in found if re.match(r".*energ|e\b|e_", headings[c])] or found
+    if len(found) != 1:
+        listed = ", ".join(repr(headings[c] or str(c + 1)) for c in numeric)
+        raise DataError(f"{path} has the numeric columns {listed}. Name the energies with --energy-key.")
+    return found[0]
+
+
+def _ids(headings: list[str], rows: list[list[str]], energy: int) -> list[int] | None:
+    for c in sorted(set(range(len(headings))) - {energy}, key=lambda c: (headings[c] not in _ID_HEADINGS, c)):
+        if headings[c] in _ID_HEADINGS or (c == 0 and not headings[c]):
+            found = [re.fullmatch(r"[^\d+-]*?[-_]?(\d+)(\.0+|\.[A-Za-z]\w*)?", row[c]) for row in rows]
+            if all(found):
+                return [int(match[1]) for match in found if match]
+    return None
+
+
+def read_table(path: Path, column: str | None = None) -> EnergyTable:
+    """``column`` is a heading, or a column's number from 1. It is needed only where several could be meant."""
+    lines = read_lines(path)
+    cells = _split(path, [line.lstrip("#") if line.startswith("#") else line for line in lines])
+    filled = [i for i, row in enumerate(cells) if any(row)]
+
+    def is_data(i: int) -> bool:
+        numbers = sum(number(cell) is not None or cell.lower() in _MISSING - {"", "-"} for cell in cells[i])
+        return numbers > 0 and not lines[i].startswith("#")
+
+    def width(i: int) -> int:
+        return max(c for c, cell in enumerate(cells[i]) if cell) + 1
+
+    data = [i for i in filled if is_data(i)]
+    if not data:
+        raise DataError(f"{path} holds no numbers. Expected one energy a row.")
+    # A title may hold a number too, so the table starts at the first row with no more words than most.
+    words = {i: sum(number(cell) is None and cell.lower() not in _MISSING for cell in cells[i]) for i in data}
+    first = next(i for i in data if words[i] <= median_low(words.values()))
+    above = [i for i in filled if i < first]
+    body = [i for i in filled if first <= i <= data[-1] and not lines[i].startswith("#")]
+    body = [i for i in body if not above or cells[i] != cells[above[-1]]]
+    count = max(map(width, body))
+    rows = [(cells[i] + [""] * count)[:count] for i in body]
+    heading_row = cells[above[-1]] if above and width(above[-1]) == count else []
+    headings = [cell.lower().strip() for cell in (heading_row + [""] * count)[:count]]
+    chosen = _energy_column(path, headings, rows, column)
+    for i, row in zip(body, rows, strict=True):
+        if number(row[chosen]) is None and row[chosen].lower() not in _MISSING:
+            raise DataError(f"{path}, line {i + 1}: expected an energy, found {row[chosen]!r}. Write a number or nan.")
+    energies = np.array([np.nan if (value := number(row[chosen])) is None else value for row in rows])
+    elsewhere = [*(lines[i] for i in above), *(" ".join(row[chosen + 1 : chosen + 2]) for row in rows)]
+    unit = energy_unit_in(headings[chosen]) or energy_unit_in(" ".join(elsewhere))
+    return EnergyTable(path, energies, _ids(headings, rows, chosen), unit)

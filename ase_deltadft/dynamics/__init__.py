@@ -1,0 +1,1 @@
+"""Molecular dynamics: the integrators, and runs that can be restarted."""

@@ -1,0 +1,66 @@
+"""Which atoms are bonded, and whether two structures are the same molecule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from ase.data import covalent_radii
+
+from .structure import distances
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_STRETCH = 1.25
+
+
+def bond_limits(numbers: np.ndarray) -> np.ndarray:
+    """(atoms, atoms): the distance in Å below which two atoms count as bonded."""
+    radii = covalent_radii[numbers]
+    return _STRETCH * (radii[:, None] + radii)
+
+
+def bonded(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The adjacency matrix (..., atoms, atoms)."""
+    return distances(positions) < bond_limits(numbers)
+
+
+def bond_list(adjacency: np.ndarray) -> list[list[int]]:
+    return np.argwhere(np.triu(adjacency)).tolist()
+
+
+def bond_graph(numbers: Iterable[int], bonds: Iterable[Iterable[int]]) -> nx.Graph:
+    """Nodes are atom indices, with the atomic number as "z"."""
+    import networkx as nx
+
+    graph = nx.Graph()
+    graph.add_nodes_from((atom, {"z": int(z)}) for atom, z in enumerate(numbers))
+    graph.add_edges_from(bonds)
+    return graph
+
+
+def graph_of(numbers: np.ndarray, positions: np.ndarray) -> nx.Graph:
+    return bond_graph(numbers, bond_list(bonded(numbers, positions)))
+
+
+def _skeleton(graph: nx.Graph) -> nx.Graph:
+    """Terminal hydrogens become a count "h" on their atom, which spares a search all their permutations."""
+    z = dict(graph.nodes(data="z"))
+    ends = {a for a in graph if z[a] == 1 and graph.degree[a] <= 1 and all(z[b] > 1 for b in graph[a])}
+    skeleton = graph.subgraph(set(graph) - ends).copy()
+    for atom in skeleton:
+        skeleton.nodes[atom]["h"] = len(ends.intersection(graph[atom]))
+    return skeleton
+
+
+def within(graph: nx.Graph, known: nx.Graph) -> bool:
+    """Whether, in some atom order, every bond of ``graph`` is a bond of ``known``.
+
+    Bonds may be missing, because a stretched bond does not make another molecule.
+    """
+    from networkx.algorithms.isomorphism import GraphMatcher
+
+    matcher = GraphMatcher(_skeleton(known), _skeleton(graph), lambda a, b: a["z"] == b["z"] and a["h"] >= b["h"])
+    return bool(matcher.subgraph_is_monomorphic())

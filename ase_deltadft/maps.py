@@ -1,0 +1,142 @@
+"""What a representation is trained on, and what it has to deliver.
+
+A representation turns geometries into `COLUMNS` numbers each: the three energies, and for two of them a
+few draws from the posterior of the weights, whose spread is the uncertainty.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from .data.frames import Frame
+    from .numerics.regression import Solution
+
+DRAWS = 16
+DFT, DIRECT, DELTA = 0, 1, 2 + DRAWS  # the draws of DIRECT and DELTA follow their column
+COLUMNS = DELTA + 1 + DRAWS
+
+# The weight of each column (frames, columns), or the index of one, to the gradient (frames, atoms, 3).
+Gradient = Callable[[np.ndarray | int], np.ndarray]
+# Positions (frames, atoms, 3) and how many columns are wanted, to those columns (frames, columns).
+Surface = Callable[[np.ndarray, int], tuple[np.ndarray, Gradient]]
+
+
+class Maps(Protocol):
+    """The fitted maps of one representation."""
+
+    name: ClassVar[str]
+    prior: ClassVar[bool]  # whether the energies are added to the Morse prior
+
+    @property
+    def fast(self) -> bool:
+        """Whether a gradient costs about as much as an energy."""
+
+    def surface(self, numbers: np.ndarray) -> Surface: ...
+
+    def arrays(self) -> dict[str, np.ndarray]: ...
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Maps: ...
+
+
+@dataclass(frozen=True)
+class Targets:
+    """One energy for each of some frames, less the mean of its composition."""
+
+    values: np.ndarray
+    molecule: np.ndarray
+    means: np.ndarray
+
+    @classmethod
+    def centred(cls, values: Sequence[float] | np.ndarray, molecule: np.ndarray) -> Targets:
+        means = np.bincount(molecule, values) / np.bincount(molecule)
+        return cls(values - means[molecule], molecule, means)
+
+    def constants(self, size: float) -> np.ndarray:
+        """One column a composition. Its ``size`` must be so large that the ridge leaves its weight free."""
+        return size * np.eye(len(self.means))[self.molecule]
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Distinct frames with DFT energies, and the index of each one's composition."""
+
+    frames: list[Frame]
+    molecule: np.ndarray
+
+    @property
+    def with_cc(self) -> TrainingSet:
+        return self[np.flatnonzero([frame.cc_energy is not None for frame in self.frames])]
+
+    def __getitem__(self, index: np.ndarray) -> TrainingSet:
+        return TrainingSet([self.frames[i] for i in index], self.molecule[index])
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def targets(self, label: str) -> Targets:
+        return Targets.centred([getattr(frame, label) for frame in self.frames], self.molecule)
+
+
+@dataclass(frozen=True)
+class Head:
+    """One fitted energy: weights (features, 1 + DRAWS) and offsets (compositions, 1 + DRAWS).
+
+    Its standard deviation is sqrt(|draws|² + floor²). ``error`` is its held-out mean absolute error.
+    """
+
+    weights: np.ndarray
+    offsets: np.ndarray
+    floor: float
+    error: float
+
+    @classmethod
+    def calibrated(
+        cls,
+        solution: Solution,
+        targets: Targets,
+        constant: float,
+        errors: np.ndarray,
+        spreads: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[Head, np.ndarray]:
+        """Scale the draws so that the held-out ``errors`` have unit variance, and return those frames'
+        standard deviations too. The last features are the constant columns of ``targets``."""
+        floor = 0.5 * np.median(spreads) + 1e-12
+        scale = np.sqrt(np.mean(errors**2 / (spreads**2 + floor**2))) + 1e-12
+        columns = np.column_stack([solution.weights, scale * solution.samples(DRAWS, rng)])
+        weights, offsets = np.split(columns, [-len(targets.means)])
+        offsets = constant * offsets
+        offsets[:, 0] += targets.means
+        head = cls(weights, offsets, float(scale * floor), float(np.abs(errors).mean()))
+        return head, scale * np.hypot(spreads, floor)
+
+    def __add__(self, other: Head) -> Head:
+        """The sum of two independent heads on the same features."""
+        floor, error = float(np.hypot(self.floor, other.floor)), float(np.hypot(self.error, other.error))
+        return Head(self.weights + other.weights, self.offsets + other.offsets, floor, error)
+
+
+def side_by_side(dft: np.ndarray, direct: np.ndarray, delta: np.ndarray) -> np.ndarray:
+    """Arrays (rows, 1 + DRAWS) of the three heads, as (rows, COLUMNS)."""
+    return np.hstack([dft[:, :1], direct, delta])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A representation's result. ``force_error`` is the energy map's, where it had forces to hold out,
+    and ``force_ratio`` is a force component's standard deviation over the energy's, in 1/Å."""
+
+    maps: Maps
+    dft: Head
+    direct: Head
+    delta: Head
+    force_error: float | None = None
+    force_ratio: float | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    dimensions: dict[str, dict[str, float]] = field(default_factory=dict)

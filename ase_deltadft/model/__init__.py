@@ -1,0 +1,1 @@
+"""The trained model: the bundle, its file, and prediction from it."""

@@ -1,0 +1,127 @@
+"""Energies, forces and uncertainties from a bundle, on plain arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from ase import Atoms
+
+from ..errors import DataError, ExtrapolationError, StructureError
+from ..graph import bond_limits
+from ..maps import COLUMNS, DELTA, DFT, DIRECT, DRAWS
+from ..numerics.minimise import central_difference, displaced, hessian
+from ..prior import MorsePrior
+from ..structure import checked_distances
+from ..units import KCAL_MOL
+from .bundle import Bundle
+
+FINITE_DIFFERENCE = 1e-3  # Å
+_COLUMN = {"direct": DIRECT, "correction": DELTA, "dft": DFT}
+_PAIRS_AT_ONCE = 2500  # keeps a batch's arrays in the processor's cache
+
+
+@dataclass(slots=True)
+class Prediction:
+    """For each frame, in eV and Å. ``doubt`` is the direct model's uncertainty over the bundle's limit:
+    above 1, a geometry is outside the training data."""
+
+    energy: np.ndarray
+    forces: np.ndarray
+    uncertainty: np.ndarray
+    doubt: np.ndarray
+
+
+class Predictor:
+    """A bundle, bound to one list of atoms.
+
+    A target is "direct", "correction" (the Δ map) or "dft" (the energy map). As the doubt goes from 1 to 3,
+    the kernel part of each fades smoothly to a constant, which leaves the prior or DFT in charge.
+    """
+
+    def __init__(self, bundle: Bundle, atoms: Atoms) -> None:
+        self.bundle, self.numbers = bundle, atoms.numbers.copy()
+        self.molecule = molecule = bundle.molecule_of(atoms)
+        self.surface = bundle.maps.surface(self.numbers)
+        self._offsets = np.array(molecule.offsets)
+        self._prior = MorsePrior(self.numbers) if bundle.maps.prior else None
+        self._far = {
+            DIRECT: molecule.ceiling,
+            DELTA: molecule.mean_delta,
+            DFT: molecule.ceiling - molecule.mean_delta,
+        }
+        self._bond_limits = bond_limits(self.numbers)
+        self._admitted: set[bytes] = set()
+
+    def check(self, positions: np.ndarray) -> None:
+        """Refuse one geometry if it has NaN or overlapping atoms, or is an isomer."""
+        adjacency = checked_distances(positions) < self._bond_limits
+        if (key := adjacency.tobytes()) not in self._admitted:
+            if not self.molecule.admits(self.numbers, adjacency):
+                raise StructureError(
+                    f"The structure is bonded differently from the {self.molecule.formula} that this model was "
+                    "trained on: it is an isomer, or has reacted. Train a model for it with `deltadft build`."
+                )
+            self._admitted.add(key)
+
+    def outside(self, positions: np.ndarray, doubt: float) -> ExtrapolationError:
+        """The error that stops the direct mode at a geometry."""
+        limit = self.bundle.uncertainty.limit / KCAL_MOL
+        return ExtrapolationError(
+            f"The geometry is outside the model's training data: its uncertainty is {doubt * limit:.3g} kcal/mol, "
+            f"and the limit is {limit:.2g}. Use mode 'delta', or extend the model with "
+            "`deltadft refine DATA.db -o MODEL --start FRAME`. The error's `atoms` is that frame.",
+            Atoms(self.numbers, positions),
+        )
+
+    def __call__(self, positions: np.ndarray, target: str = "direct", forces: bool = True) -> Prediction:
+        """For positions (frames, atoms, 3), which are not checked. Forces that are not asked for are empty."""
+        size = max(1, _PAIRS_AT_ONCE // positions.shape[1] ** 2)
+        if len(positions) <= size:
+            return self._predict(positions, _COLUMN[target], forces)
+        parts = [self(positions[i : i + size], target, forces) for i in range(0, len(positions), size)]
+        return Prediction(*(np.concatenate([getattr(p, name) for p in parts]) for name in Prediction.__slots__))
+
+    def _predict(self, positions: np.ndarray, column: int, forces: bool) -> Prediction:
+        scales, count = self.bundle.uncertainty, COLUMNS if column == DELTA else DELTA
+        values, gradient = self.surface(positions, count)
+        values += self._offsets[:count]
+        draws = values[:, DIRECT + 1 : DELTA]
+        uncertainty = np.sqrt(np.square(draws).sum(axis=1) + scales.direct_floor**2)
+        energy, doubt = values[:, column], uncertainty / scales.limit
+        mix: np.ndarray | int = column
+        if doubt.max() > 1:
+            t, gap = np.clip((doubt - 1) / 2, 0, 1), self._far[column] - energy
+            faded = t**3 * (10 - 15 * t + 6 * t * t)
+            energy, mix = energy + faded * gap, np.zeros_like(values)
+            mix[:, column] = 1 - faded
+            slope = gap * 15 * (t * (1 - t)) ** 2 / (scales.limit * uncertainty)
+            mix[:, DIRECT + 1 : DELTA] = slope[:, None] * draws
+        if column == DELTA:
+            own = values[:, DELTA + 1 : DELTA + 1 + DRAWS]
+            uncertainty = np.sqrt(np.square(own).sum(axis=1) + scales.delta_floor**2)
+        slopes = gradient(mix) if forces else np.empty((len(positions), 0, 3))
+        if self._prior and column != DELTA:
+            prior, prior_slopes = self._prior(positions)
+            energy, slopes = energy + prior, slopes + prior_slopes if forces else slopes
+        return Prediction(energy, -slopes, uncertainty, doubt)
+
+    def energy_and_forces(self, positions: np.ndarray) -> tuple[float, np.ndarray]:
+        """The direct surface at one geometry, as `minimise` takes it."""
+        result = self(positions[None])
+        return float(result.energy[0]), result.forces[0]
+
+    def numerical_forces(self, positions: np.ndarray, target: str) -> np.ndarray:
+        """Central differences at one geometry, all displacements in one batch."""
+        energies = self(displaced(positions, FINITE_DIFFERENCE), target, forces=False).energy
+        return -central_difference(energies, FINITE_DIFFERENCE).reshape(-1, 3)
+
+    def hessian(self, positions: np.ndarray, target: str = "direct") -> np.ndarray:
+        """(3 × atoms, 3 × atoms) in eV/Å², from the analytic forces."""
+        return hessian(lambda stack: self(stack, target).forces, positions)
+
+    def dipoles(self, positions: np.ndarray) -> np.ndarray:
+        """(frames, 3) in e Å, at DFT quality."""
+        if self.bundle.field is None:
+            raise DataError("This model was trained without DFT dipoles. Use mode 'delta' for the dipole.")
+        return self.bundle.field.dipoles(self.numbers, positions, self.bundle.charge)

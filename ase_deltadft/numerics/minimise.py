@@ -1,0 +1,84 @@
+"""Local minima and curvatures of a function of atomic positions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+# Positions (atoms, 3) to the energy and the forces.
+EnergyAndForces = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+_LONGEST_STEP = 0.2  # Å
+_NOISE = 1e-6  # eV; a rise below this is the SCF's round-off
+
+
+def displaced(positions: np.ndarray, step: float) -> np.ndarray:
+    """(6 × atoms, atoms, 3): each coordinate raised by ``step``, then each lowered."""
+    moves = step * np.eye(positions.size).reshape(-1, *positions.shape)
+    return np.concatenate([positions + moves, positions - moves])
+
+
+def central_difference(values: np.ndarray, step: float) -> np.ndarray:
+    """Derivatives (3 × atoms, ...) from values at the `displaced` geometries."""
+    raised, lowered = np.split(values, 2)
+    return (raised - lowered) / (2 * step)
+
+
+def hessian(forces: Callable[[np.ndarray], np.ndarray], positions: np.ndarray, step: float = 1e-3) -> np.ndarray:
+    """(3 × atoms, 3 × atoms), from a function that gives the forces of a stack of geometries."""
+    slopes = -central_difference(forces(displaced(positions, step)), step).reshape(positions.size, -1)
+    return (slopes + slopes.T) / 2
+
+
+def internal_modes(curvature: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A Hessian's eigenvalues, ascending, and eigenvectors as columns, without rigid motions."""
+    centred = positions - positions.mean(axis=0)
+    rigid = [motion.ravel() for axis in np.eye(3) for motion in (0 * centred + axis, np.cross(axis, centred))]
+    vectors, sizes, _ = np.linalg.svd(np.transpose(rigid))
+    internal = vectors[:, np.sum(sizes > 1e-2) :]
+    values, modes = np.linalg.eigh(internal.T @ curvature @ internal)
+    return values, internal @ modes
+
+
+def minimise(
+    function: EnergyAndForces,
+    positions: np.ndarray,
+    fmax: float,
+    *,
+    curvature: np.ndarray | None = None,
+    steps: int = 1000,
+) -> tuple[np.ndarray, float, bool]:
+    """BFGS with a trust radius. Returns the positions, their energy, and whether the forces fell to ``fmax``.
+
+    A ``curvature`` from a cheap surface brings an expensive one to its minimum in a few calls.
+    """
+    inverse = np.eye(positions.size) / 40
+    if curvature is not None:
+        values, modes = internal_modes(curvature, positions)
+        inverse = modes / np.maximum(np.abs(values), 0.02) @ modes.T
+    energy, forces = function(positions)
+    radius = _LONGEST_STEP
+    for _ in range(steps):
+        if np.linalg.norm(forces, axis=1).max() < fmax:
+            return positions, energy, True
+        step = inverse @ forces.ravel()
+        step *= min(1.0, radius / np.abs(step).max())
+        trial = positions + step.reshape(-1, 3)
+        trial_energy, trial_forces = function(trial)
+        change = (forces - trial_forces).ravel()
+        if (bend := step @ change) > 0:
+            response = inverse @ change / bend
+            inverse += np.outer(step, step * (1 + change @ response) / bend - response) - np.outer(response, step)
+        else:
+            inverse += np.outer(step, step) / (step @ forces.ravel())  # downhill and steepening: go further
+        if trial_energy < energy + _NOISE:
+            positions, energy, forces, radius = (
+                trial,
+                trial_energy,
+                trial_forces,
+                min(2 * radius, _LONGEST_STEP),
+            )
+        else:
+            radius = np.abs(step).max() / 3
+    return positions, energy, False

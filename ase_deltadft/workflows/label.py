@@ -1,0 +1,148 @@
+"""Compute a data set's missing labels. Each is stored as it arrives, so a rerun goes on from there."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..baseline import CalculatorBaseline
+from ..data.checks import check_against_dft
+from ..data.dataset import DataSet, Theory
+from ..data.frames import Frame
+from ..errors import LevelError, OptionError, require_choice
+from ..files import PathLike
+from ..levels import EXTERNAL, PYSCF, CCLevel, DFTLevel
+from ..progress import Progress, silent
+from .compute import Workers, announce, compute
+from .pick import STRATEGIES, pick_frames
+
+logger = logging.getLogger(__name__)
+AnyLevel = TypeVar("AnyLevel", DFTLevel, CCLevel)
+Outcomes = Iterable[tuple[Frame, BaseException | None]]
+
+
+@dataclass
+class Labelled:
+    """How many labels were added, and why frames (by row id) got none."""
+
+    dft: int = 0
+    cc: int = 0
+    failures: dict[int, str] = field(default_factory=dict)
+
+
+def level_for(
+    kind: type[AnyLevel],
+    asked: AnyLevel | str | None,
+    stored: AnyLevel | None,
+    theory: Theory,
+    program: str = PYSCF,
+) -> AnyLevel:
+    """The level that was asked for, or else the data set's, or else the default."""
+    state: dict[str, Any] = {"charge": theory.charge, "spin": theory.spin, "program": program}
+    if isinstance(asked, str):
+        if stored and stored.name.lower() == asked.lower().replace(" ", ""):
+            return stored
+        return kind.parse(asked, **state)
+    return replace(asked, **state) if asked else stored or kind(**state)
+
+
+def _require_built_in(level: DFTLevel | CCLevel, data: PathLike, flag: str) -> None:
+    if level.program != PYSCF:
+        raise LevelError(
+            f"The {level.name} labels in {data} came from another program, and PySCF's would not match them. Write "
+            f"the frames out with `deltadft export {flag}`, compute them with that program, and import the energies."
+        )
+
+
+def _with_calculator(frames: Sequence[Frame], baseline: CalculatorBaseline) -> Iterator[tuple[Frame, Exception | None]]:
+    for frame in frames:
+        try:
+            yield frame.with_dft(baseline.run(frame.numbers, frame.positions)), None
+        except Exception as error:  # whatever the user's program raises costs this frame only
+            yield frame, error
+
+
+def _store(outcomes: Outcomes, dataset: DataSet, theory: Theory, failures: dict[int, str]) -> int:
+    count = 0
+    for frame, error in outcomes:
+        if error is None:
+            dataset.store(frame, theory)
+            count += 1
+        else:
+            failures[frame.id] = str(error) or type(error).__name__
+            logger.warning("Frame %d got no label: %s", frame.id, failures[frame.id])
+    return count
+
+
+def cc_frames(frames: Sequence[Frame], cc: int, cc_test: int, pick: str, seed: int) -> list[Frame]:
+    """The frames to label so that ``cc`` training and ``cc_test`` test frames have a coupled-cluster energy."""
+    rng = np.random.default_rng(seed)
+    training, test = ([frame for frame in frames if frame.test == kind] for kind in (False, True))
+    return pick_frames(training, cc, rng, pick) + pick_frames(test, cc_test, rng, "random")
+
+
+def label(
+    data: PathLike,
+    *,
+    cc: int = 0,
+    cc_test: int = 0,
+    dft_level: DFTLevel | str | None = None,
+    cc_level: CCLevel | str | None = None,
+    baseline: Any = None,
+    box: float | None = None,
+    densities: bool = False,
+    pick: str = "informative",
+    workers: Workers | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Labelled:
+    """Give every frame a DFT label, then bring the coupled-cluster labels up to ``cc`` training frames and
+    ``cc_test`` test frames in all. A calculation that fails costs its own frame only.
+
+    The levels default to the data set's, or to PBE/def2-SVP and CCSD(T)/cc-pVDZ. ``baseline`` is an ASE
+    calculator to use for the DFT, in this process; ``dft_level`` then names its level, and ``box`` is as for
+    `DeltaDFT`. ``densities`` adds PBE/def2-SVP densities to frames whose DFT labels came without one.
+    """
+    require_choice("picking strategy", pick, STRATEGIES)
+    if min(cc, cc_test) < 0:
+        raise OptionError(f"The number of coupled-cluster labels cannot be negative: found {min(cc, cc_test)}.")
+    dataset, workers, done = DataSet(data), workers or Workers(), Labelled()
+    theory, frames = dataset.theory, dataset.frames()
+    if baseline is not None and not (dft_level or theory.dft):
+        raise OptionError("Name your baseline's level of theory with dft_level, such as 'B3LYP/def2-TZVP'.")
+    dft = level_for(DFTLevel, dft_level, theory.dft, theory, PYSCF if baseline is None else EXTERNAL)
+    target = level_for(CCLevel, cc_level, theory.cc, theory)
+    theory.joined(Theory(theory.charge, theory.spin, dft, target), data)
+    if baseline is not None and dft.program == PYSCF:
+        raise LevelError(f"Mixed levels of theory: {data} holds {dft} labels. Use a new data set for your baseline.")
+
+    missing = [frame for frame in frames if frame.dft_energy is None]
+    due = cc_frames(frames, cc, cc_test, "random", seed)  # as many as will be picked once the densities are in
+    if missing and baseline is None:
+        _require_built_in(dft, data, "--dft")
+        announce(missing, dft, workers)
+    if due:
+        _require_built_in(target, data, f"--cc {cc}")
+        announce(due, target, workers)
+
+    outcomes: Outcomes = compute(missing, dft, workers)
+    if baseline is not None:
+        outcomes = _with_calculator(missing, CalculatorBaseline(baseline, theory.charge, theory.spin, box))
+    if missing:
+        done.dft = _store(progress(outcomes, dft.name, len(missing)), dataset, replace(theory, dft=dft), done.failures)
+        frames = dataset.frames()
+        check_against_dft(frames)
+    if densities and (bare := {frame.id: frame for frame in frames if frame.density is None}):
+        outcomes = compute(list(bare.values()), DFTLevel(charge=theory.charge, spin=theory.spin), workers)
+        outcomes = ((replace(bare[new.id], density=new.density), error) for new, error in outcomes)
+        _store(progress(outcomes, "Densities", len(bare)), dataset, theory, done.failures)
+        frames = dataset.frames()
+    if due:
+        due = cc_frames([frame for frame in frames if frame.dft_energy is not None], cc, cc_test, pick, seed)
+        outcomes = progress(compute(due, target, workers), target.name, len(due))
+        done.cc = _store(outcomes, dataset, replace(theory, cc=target), done.failures)
+    return done

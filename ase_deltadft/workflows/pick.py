@@ -1,0 +1,60 @@
+"""Which frames should get a coupled-cluster label."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..atomic.density_map import DensityFeatures
+from ..atomic.potential import radial_functions
+from ..atomic.sites import batches, choose_centres, principal_embedding, sites_of
+from ..data.frames import Frame, by_formula
+from ..errors import require_choice
+from ..numerics.selection import most_informative
+
+STRATEGIES = ("informative", "random")
+_AXES, _WIDTH, _CENTRES = 64, 2.0, 1200
+_NOISE = 1e-5  # of the kernel's variance over the frames
+_MOST_CANDIDATES = 3000
+
+
+def _kernel(frames: Sequence[Frame], rng: np.random.Generator) -> np.ndarray:
+    """A likeness of the Δ map's kernel that needs no training: on the potential, and on the DFT density."""
+    embedding = principal_embedding(frames, radial_functions(), _AXES).times(np.eye(_AXES) / _WIDTH)
+    centres, groups = (
+        choose_centres(embedding, frames, _CENTRES, rng),
+        list(batches(frames, embedding.elements)),
+    )
+    blocks = [np.concatenate([sites_of(embedding, batch).rows(centres)[:, 0] for batch in groups])]
+    if all(frame.density is not None for frame in frames):
+        features = DensityFeatures.fit(frames, embedding.elements)
+        blocks.append(np.concatenate([np.hstack([f.sum(axis=1) for f in features(b).values()]) for b in groups]))
+    centred = (block - block.mean(axis=0) for block in blocks)
+    return sum((block @ block.T / max(np.sum(block**2) / len(block), 1e-30) for block in centred), np.float64(1.0))
+
+
+def pick_frames(
+    frames: Sequence[Frame], total: int, rng: np.random.Generator, strategy: str = "informative"
+) -> list[Frame]:
+    """The frames to label so that ``total`` have a coupled-cluster energy, most useful first.
+
+    Each pick lowers the Δ map's expected error over all frames most, given the labels and picks before it.
+    Compositions get equal numbers as far as they have frames.
+    """
+    require_choice("picking strategy", strategy, STRATEGIES)
+    groups = [[frames[i] for i in members] for members in by_formula(frames).values()]
+    known = [[frame for frame in group if frame.cc_energy is not None] for group in groups]
+    counts = [len(own) for own in known]
+    while sum(counts) < min(total, len(frames)):
+        counts[min((g for g in range(len(groups)) if counts[g] < len(groups[g])), key=counts.__getitem__)] += 1
+    picks = []
+    for group, labelled, count in zip(groups, known, counts, strict=True):
+        wanted = count - len(labelled)
+        rest = [group[i] for i in rng.permutation(len(group)) if group[i].cc_energy is None]
+        if strategy == "informative" and 0 < wanted < min(len(rest), _MOST_CANDIDATES):
+            pool = labelled[:_MOST_CANDIDATES] + rest[:_MOST_CANDIDATES]
+            given = range(min(len(labelled), _MOST_CANDIDATES))
+            rest = [pool[i] for i in most_informative(_kernel(pool, rng), given, wanted, _NOISE)]
+        picks += rest[:wanted]
+    return picks

@@ -1,0 +1,193 @@
+"""From labelled frames to a bundle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..atomic.field_map import FieldMap
+from ..data.checks import check_against_dft
+from ..data.dataset import Theory, distinct, read_together
+from ..data.frames import Frame, by_formula
+from ..errors import DataError, OptionError, require_choice, require_positive
+from ..files import PathLike
+from ..maps import Fitted, TrainingSet, side_by_side
+from ..model.bundle import REPRESENTATIONS, Bundle, Uncertainty, geometry_key
+from ..model.molecules import Molecule, bond_patterns, in_order, references
+from ..model.predictor import Predictor
+from ..model.storage import check_model_path
+from ..numerics.minimise import minimise
+from ..prior import MorsePrior
+from ..progress import Progress, silent
+from ..units import KCAL_MOL
+
+FEWEST_FRAMES, FEWEST_CC, MOST_FRAMES = 10, 5, 200_000
+_USUAL_FORCE_RATIO = 6.0  # 1/Å; stands in where there are no DFT forces to calibrate on
+_OPTIONS = {"atomic": {"centres"}, "fourier": {"density", "density_maps", "symmetry"}}
+
+
+def _training_set(frames: Sequence[Frame]) -> tuple[TrainingSet, list[list[Frame]]]:
+    """The usable frames, and those of each composition."""
+    if len(frames) > MOST_FRAMES:
+        raise DataError(f"Training takes up to {MOST_FRAMES} frames, not {len(frames)}. Use a subset.")
+    usable = [frame for frame in distinct(frames) if not frame.test and frame.dft_energy is not None]
+    if len(usable) < FEWEST_FRAMES:
+        raise DataError(
+            f"Training needs {FEWEST_FRAMES} distinct frames with DFT labels, and found {len(usable)} among "
+            f"{len(frames)} frames. Run `deltadft label` on the data set, or add frames."
+        )
+    molecule, groups = np.zeros(len(usable), int), []
+    for index, (name, members) in enumerate(by_formula(usable).items()):
+        molecule[members] = index
+        groups.append([usable[i] for i in members])
+        if (count := sum(frame.cc_energy is not None for frame in groups[-1])) < FEWEST_CC:
+            raise DataError(
+                f"Training needs {FEWEST_CC} frames of {name} with both a DFT and a coupled-cluster energy, and "
+                f"found {count}. Run `deltadft label DATA.db --cc 50`, or import energies."
+            )
+    check_against_dft(usable)
+    return TrainingSet(usable, molecule), groups
+
+
+def _molecule(frames: list[Frame], offsets: np.ndarray, prior: bool) -> Molecule:
+    lowest = min(frames, key=lambda frame: frame.dft_energy or 0.0)
+    numbers = lowest.numbers
+    mean_delta = float(np.mean([frame.delta for frame in frames if frame.delta is not None]))
+    rest = [f.dft_energy - (MorsePrior(f.numbers)(f.positions[None])[0][0] if prior else 0.0) for f in frames]
+    return Molecule(
+        numbers=numbers.tolist(),
+        bonds=bond_patterns(numbers, frames),
+        offsets=offsets.tolist(),
+        mean_delta=mean_delta,
+        ceiling=float(max(rest)) + mean_delta + 1.0,
+        minimum=lowest.positions.tolist(),
+        references=references(numbers, frames),
+    )
+
+
+def _relaxed(bundle: Bundle, molecule: Molecule, frames: list[Frame]) -> Molecule:
+    """With the lowest minimum that the direct model finds from the lowest frames, inside its range."""
+    predictor, found = Predictor(bundle, bundle.minimum(molecule.formula)), []
+    for frame in sorted(frames, key=lambda frame: frame.dft_energy or 0.0)[:12]:
+        start = frame.positions[in_order(predictor.numbers, frame)]
+        positions, energy, converged = minimise(predictor.energy_and_forces, start, 1e-4, steps=300)
+        if converged and predictor(positions[None], forces=False).doubt[0] < 1:
+            found.append((energy, (positions - positions.mean(axis=0)).tolist()))
+    return replace(molecule, minimum=min(found)[1]) if found else molecule
+
+
+def _force_calibration(bundle: Bundle, frames: Sequence[Frame]) -> tuple[float, float] | None:
+    """The error and ratio of a representation that never saw the frames' forces."""
+    errors, deviations = [], []
+    for frame in [frame for frame in frames if frame.dft_forces is not None][:: 1 + len(frames) // 50]:
+        result = Predictor(bundle, frame.to_atoms())(frame.positions[None], "dft")
+        errors.append((result.forces[0] - frame.dft_forces).ravel())
+        deviations.append(result.uncertainty[0])
+    if not errors:
+        return None
+    flat, typical = (
+        np.concatenate(errors),
+        max(float(np.mean(deviations)), 1.25 * bundle.validation["direct"]),
+    )
+    return float(np.abs(flat).mean()), float(np.sqrt(np.mean(flat**2)) / typical)
+
+
+def _assemble(fitted: Fitted, data: TrainingSet, groups: list[list[Frame]], theory: Theory) -> Bundle:
+    from .. import __version__
+
+    assert theory.dft and theory.cc
+    offsets = side_by_side(fitted.dft.offsets, fitted.direct.offsets, fitted.delta.offsets)
+    limit = max(2 * KCAL_MOL, 10 * fitted.direct.error)
+    bundle = Bundle(
+        fitted.maps,
+        [_molecule(frames, row, fitted.maps.prior) for frames, row in zip(groups, offsets, strict=True)],
+        theory.dft,
+        theory.cc,
+        Uncertainty(fitted.direct.floor, fitted.delta.floor, limit, fitted.force_ratio or _USUAL_FORCE_RATIO),
+        {"delta": fitted.delta.error, "direct": fitted.direct.error, "energy_map": fitted.dft.error},
+        {"version": __version__, "dft_labels": len(data), "cc_labels": len(data.with_cc)}
+        | {"settings": fitted.settings, "relevant_dimensions": fitted.dimensions},
+        np.array([geometry_key(frame.numbers, frame.positions) for frame in data.frames]),
+    )
+    if fitted.force_error is not None:
+        bundle.validation["energy_map_forces"] = fitted.force_error
+    elif fitted.maps.fast and (measured := _force_calibration(bundle, data.frames)):
+        bundle.validation["energy_map_forces"] = measured[0]
+        bundle = replace(bundle, uncertainty=replace(bundle.uncertainty, force_ratio=measured[1]))
+    return bundle
+
+
+def train_frames(
+    frames: Sequence[Frame],
+    theory: Theory,
+    *,
+    representation: str = "atomic",
+    energies_only: bool = False,
+    memory_GB: float | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    **options: Any,
+) -> Bundle:
+    """`train`, on frames in memory. ``energies_only`` skips the dipole, the density in space and the search
+    for a minimum, for models that are only scored."""
+    require_choice("representation", representation, REPRESENTATIONS)
+    options = {name: value for name, value in options.items() if value is not None}
+    if foreign := sorted(set(options) - _OPTIONS[representation]):
+        raise OptionError(f"The {representation} representation has no option {foreign[0]!r}. Leave it out.")
+    require_positive(centres=options.get("centres", 1))
+    data, groups = _training_set(frames)
+    rng = np.random.default_rng(seed)
+    needs = {"level": theory.dft} if representation == "fourier" else {}
+    fit = import_module(f"..{representation}.fit", __package__).fit
+    bundle = _assemble(fit(data, rng, progress, memory_GB=memory_GB, **options, **needs), data, groups, theory)
+    bundle.provenance["options"] = options
+    if energies_only:
+        return bundle
+    with_dipoles = [frame for frame in data.frames if frame.dft_dipole is not None]
+    if len(with_dipoles) >= FEWEST_FRAMES and len(by_formula(with_dipoles)) == len(groups):
+        field, bundle.validation["dipole"] = FieldMap.fit(with_dipoles, theory.charge, rng)
+        bundle = replace(bundle, field_arrays=field.arrays())
+    if not bundle.maps.fast:
+        return bundle
+    pairs = zip(bundle.molecules, groups, strict=True)
+    return replace(bundle, molecules=[_relaxed(bundle, molecule, own) for molecule, own in pairs])
+
+
+def train(
+    data: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    *,
+    representation: str = "atomic",
+    centres: int | None = None,
+    density: str | None = None,
+    density_maps: str | None = None,
+    symmetry: bool | None = None,
+    memory_GB: float | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Bundle:
+    """Fit a bundle to one or more data sets, and save it to ``output``. Test frames are left out.
+
+    ``centres`` caps the size of the atomic representation (5000). The fourier one takes ``density``
+    ("learned", "scf" or "sad"), ``density_maps`` ("separate" or "combined") and ``symmetry``.
+    """
+    if output is not None:
+        check_model_path(output)
+    frames, theory = read_together(data)
+    options = {"centres": centres, "density": density, "density_maps": density_maps, "symmetry": symmetry}
+    bundle = train_frames(
+        frames,
+        theory,
+        representation=representation,
+        memory_GB=memory_GB,
+        seed=seed,
+        progress=progress,
+        **options,
+    )
+    if output is not None:
+        bundle.save(output)
+    return bundle
