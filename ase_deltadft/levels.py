@@ -56,7 +56,8 @@ class DFTLevel(Level):
 
     ``grid`` is one of PySCF's levels, 0 to 9, or ``"standard"``, which has fewer points than level 3 and
     a fifth of its dependence on orientation. ``auxbasis`` is the fitting basis, or ``None`` for exact
-    integrals; ``"auto"`` takes def2-universal-jfit, or -jkfit for a hybrid functional.
+    integrals; ``"auto"`` takes def2-universal-jfit, or -jkfit for a hybrid functional. A method such as
+    "PBE@SAD" evaluates the functional once, on superposed atomic densities, and runs no SCF.
     """
 
     method: str = "PBE"
@@ -67,6 +68,14 @@ class DFTLevel(Level):
     def __post_init__(self) -> None:
         if self.grid not in ("standard", *range(10)):
             raise LevelError(f"The DFT grid is 'standard' or a PySCF level from 0 to 9, not {self.grid!r}.")
+
+    @property
+    def self_consistent(self) -> bool:
+        return not self.method.upper().endswith("@SAD")
+
+    @property
+    def functional(self) -> str:
+        return self.method if self.self_consistent else self.method[: -len("@SAD")]
 
     def _settings(self) -> list[str]:
         fitting = {None: "exact integrals", "auto": "density fitting"}.get(self.auxbasis)

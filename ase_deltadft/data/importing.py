@@ -152,6 +152,19 @@ def _check_energies(frames: list[Frame], dataset: DataSet, theory: Theory, unit:
         check_against_dft(distinct([*stored, *frames]))
 
 
+def _with_densities(frames: list[Frame], place: Path, required: bool, charge: int, progress: Progress) -> list[Frame]:
+    cubes, coefficients = cube_files(place), place / "densities.npy"
+    if cubes or coefficients.is_file():
+        from .cubes import with_cube_densities, with_fourier_densities
+
+        if cubes:
+            return with_cube_densities(frames, cubes, progress)
+        return with_fourier_densities(frames, coefficients, charge, progress)
+    if required:
+        raise DataError(f"There are no cube files in {place}.")
+    return frames
+
+
 def import_data(
     source: PathLike,
     data: PathLike,
@@ -210,12 +223,8 @@ def import_data(
     theory = known.joined(theory, data) if known else theory
     if labels:
         _check_energies(frames, dataset, theory, energy_unit)
-    if cubes := [] if structures_only else cube_files(Path(densities or source)):
-        from .cubes import with_cube_densities
-
-        frames = with_cube_densities(frames, cubes, charge, progress)
-    elif densities is not None:
-        raise DataError(f"There are no cube files in {densities}.")
+    if not structures_only:
+        frames = _with_densities(frames, Path(densities or source), densities is not None, charge, progress)
     counts = (
         sum(getattr(frame, name) is not None for frame in frames) for name in ("cc_energy", "dft_energy", "density")
     )

@@ -1,4 +1,4 @@
-"""Stored densities: fitting one, projecting it on each atom, and its values in space."""
+"""Stored densities: projecting one on each atom, and its values in space."""
 
 from __future__ import annotations
 
@@ -9,18 +9,11 @@ from ase import units
 from pyscf import gto, lib
 
 from ..structure import formula
-from .coulomb import CoulombFit
-from .dft import DENSITY_BASIS
-from .molecule import with_basis
+from .molecule import DENSITY_BASIS, with_basis
 
 # Exponents in 1/bohr² of the Gaussians that the density is projected on, for l = 0 to 3.
 _PROBES = ((0.25, 0.5, 1.0, 2.0, 4.0, 8.0), (0.25, 0.6, 1.5, 4.0), (0.3, 0.9, 2.7), (0.4, 1.4))
 _PROBE_SHELLS = [[degree, [exponent, 1.0]] for degree, row in enumerate(_PROBES) for exponent in row]
-
-
-def fit_density(numbers: np.ndarray, positions: np.ndarray, basis: str, matrix: np.ndarray) -> np.ndarray:
-    """The stored form of a density matrix that is in PySCF's order for a basis set."""
-    return CoulombFit(with_basis(numbers, positions, basis), DENSITY_BASIS).coefficients(matrix)
 
 
 @cache
@@ -29,6 +22,7 @@ def lone_atom(number: int) -> gto.Mole:
     return with_basis(np.array([number]), np.zeros((1, 3)), DENSITY_BASIS)
 
 
+@cache
 def coefficient_degrees(number: int) -> np.ndarray:
     """The l of each of an atom's coefficients in a stored density."""
     atom = lone_atom(number)

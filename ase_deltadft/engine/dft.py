@@ -13,12 +13,11 @@ from pyscf import dft, gto, lib
 from ..data.frames import DFTResult
 from ..errors import ConvergenceError, LevelError
 from ..levels import DFTLevel
+from .atomic_densities import superposed_matrix
 from .coulomb import CoulombFit
 from .fitted_gga import FittedGGA
 from .guess import DensityHistory
-from .molecule import DEFAULT_MEMORY_GB, molecule, using_threads
-
-DENSITY_BASIS = "def2-universal-jfit"  # every stored density is fitted in this basis
+from .molecule import DEFAULT_MEMORY_GB, DENSITY_BASIS, molecule, using_threads
 
 
 def _is_hybrid(functional: str) -> bool:
@@ -30,8 +29,8 @@ def _is_hybrid(functional: str) -> bool:
 
 def stock_method(mol: gto.Mole, level: DFTLevel) -> dft.rks.KohnShamDFT:
     """PySCF's own Kohn-Sham object at a level of theory."""
-    hybrid = _is_hybrid(level.method)
-    method = (dft.UKS if mol.spin else dft.RKS)(mol, xc=level.method)
+    hybrid = _is_hybrid(level.functional)
+    method = (dft.UKS if mol.spin else dft.RKS)(mol, xc=level.functional)
     if level.auxbasis is not None:
         automatic = "def2-universal-jkfit" if hybrid else DENSITY_BASIS
         method = method.density_fit(automatic if level.auxbasis == "auto" else level.auxbasis)
@@ -43,7 +42,16 @@ def stock_method(mol: gto.Mole, level: DFTLevel) -> dft.rks.KohnShamDFT:
             for symbol, z in zip(mol.elements, mol.atom_charges(), strict=True)
         }
     method.chkfile = None
+    if not (level.self_consistent or FittedGGA.covers(method)):
+        raise LevelError(
+            f"A baseline on superposed atomic densities needs a density-fitted GGA, not {level.functional}."
+        )
     return method
+
+
+def dipole_moment(mol: gto.Mole, density: np.ndarray) -> np.ndarray:
+    """In e Å about the origin, from the total density matrix."""
+    return (mol.atom_charges() @ mol.atom_coords() - np.tensordot(mol.intor("int1e_r"), density)) * units.Bohr
 
 
 @contextmanager
@@ -78,20 +86,29 @@ class DFTEngine:
             mol = molecule(numbers, positions, self.level, self.memory_GB)
             method = stock_method(mol, self.level)
             fast = FittedGGA(method, spread) if FittedGGA.covers(method) else None
-            densities = self._converge(method, fast, positions)
-            if fast:
-                gradient = fast.gradient(densities)
-            else:
-                gradient = method.nuc_grad_method().set(grid_response=True).kernel()
+            densities, gradient = self._solve(method, fast, positions)
             fit = fast.coulomb if fast and method.with_df.auxbasis == DENSITY_BASIS else None
             total = densities.sum(axis=0)
-            dipole = mol.atom_charges() @ mol.atom_coords() - np.tensordot(mol.intor("int1e_r"), total)
             return DFTResult(
                 energy=float(method.e_tot * units.Hartree),
                 forces=-gradient * units.Hartree / units.Bohr,
-                dipole=dipole * units.Bohr,
+                dipole=dipole_moment(mol, total),
                 density=(fit or CoulombFit(mol, DENSITY_BASIS)).coefficients(total),
             )
+
+    def _solve(
+        self, method: dft.rks.KohnShamDFT, fast: FittedGGA | None, positions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The density matrices and the gradient. The energy is left in ``method``."""
+        if fast and not self.level.self_consistent:
+            spins = 2 if self.level.spin else 1
+            densities = np.array([superposed_matrix(self.numbers, self.level.basis) / spins] * spins)
+            fast.evaluate(densities)
+            return densities, fast.gradient(densities, relaxed=False)
+        densities = self._converge(method, fast, positions)
+        return densities, fast.gradient(densities) if fast else method.nuc_grad_method().set(
+            grid_response=True
+        ).kernel()
 
     def _converge(self, method: dft.rks.KohnShamDFT, fast: FittedGGA | None, positions: np.ndarray) -> np.ndarray:
         mol, overlap = method.mol, method.get_ovlp()

@@ -50,7 +50,7 @@ class FittedGGA:
         matrix = (xc + self._correction + coulomb).reshape(np.shape(dm))
         return lib.tag_array(matrix, ecoul=ecoul, exc=exc + np.vdot(self._correction, densities))
 
-    def _correct(self, dm: np.ndarray) -> float:
+    def evaluate(self, dm: np.ndarray) -> float:
         """Evaluate a density on the fine grid, and return the norm of its orbital gradient."""
         densities = np.asarray(dm).reshape(self._correction.shape)
         ecoul, coulomb = self._coulomb(densities)
@@ -72,20 +72,21 @@ class FittedGGA:
             if dm is None:
                 method.set(conv_tol_grad=1e-3).kernel()
                 dm = method.make_rdm1()
-            self._correct(dm)
+            self.evaluate(dm)
             for _ in range(_MOST_CORRECTIONS):
                 method.set(conv_tol_grad=tolerance / 3).kernel(dm)
                 dm = method.make_rdm1()
-                if not method.converged or self._correct(dm) < tolerance:
+                if not method.converged or self.evaluate(dm) < tolerance:
                     return
             method.converged = False
 
-    def gradient(self, densities: np.ndarray) -> np.ndarray:
-        """The nuclear gradient (atoms, 3) at the solution, in atomic units."""
+    def gradient(self, densities: np.ndarray, relaxed: bool = True) -> np.ndarray:
+        """The nuclear gradient (atoms, 3) in atomic units: at the solution, or for fixed density matrices."""
         mol, stock, total = self.method.mol, self.method.nuc_grad_method(), densities.sum(axis=0)
         core = stock.hcore_generator(mol)
         gradient = stock.grad_nuc() + [np.tensordot(core(atom), total) for atom in range(mol.natm)]
-        energy_weighted = (densities @ self._fock @ densities).sum(axis=0) * len(densities) / 2
-        gradient -= 2 * sum_by_atom(mol, (stock.get_ovlp(mol) * energy_weighted).sum(axis=2))
+        if relaxed:
+            energy_weighted = (densities @ self._fock @ densities).sum(axis=0) * len(densities) / 2
+            gradient -= 2 * sum_by_atom(mol, (stock.get_ovlp(mol) * energy_weighted).sum(axis=2))
         gradient += self.coulomb.gradient(total, self.coulomb.coefficients(total))
         return gradient + self._fine.gradient(densities)

@@ -17,6 +17,7 @@ from ..levels import Level
 from ..structure import formula
 
 DEFAULT_MEMORY_GB = 4.0
+DENSITY_BASIS = "def2-universal-jfit"  # every stored density is fitted in this basis
 
 
 @cache

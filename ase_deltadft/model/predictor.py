@@ -10,13 +10,12 @@ from ase import Atoms
 from ..errors import DataError, ExtrapolationError, StructureError
 from ..graph import bond_limits
 from ..maps import COLUMNS, DELTA, DFT, DIRECT, DRAWS
-from ..numerics.minimise import central_difference, displaced, hessian
+from ..numerics.minimise import FINITE_DIFFERENCE, central_difference, displaced, hessian
 from ..prior import MorsePrior
 from ..structure import checked_distances
 from ..units import KCAL_MOL
 from .bundle import Bundle
 
-FINITE_DIFFERENCE = 1e-3  # Å
 _COLUMN = {"direct": DIRECT, "correction": DELTA, "dft": DFT}
 _PAIRS_AT_ONCE = 2500  # keeps a batch's arrays in the processor's cache
 

@@ -37,17 +37,17 @@ class Centres:
     @classmethod
     def choose(cls, candidates: np.ndarray, count: int, tolerance: float = 1e-11) -> Centres:
         """Greedily take the candidate that the ones before it explain least."""
-        factor, pivots, rank, _ = lapack.dpstrf(
-            gaussian(candidates, candidates).T, tol=tolerance, lower=True, overwrite_a=True
-        )
+        return cls.among(candidates, gaussian(candidates, candidates), count, tolerance)
+
+    @classmethod
+    def among(cls, candidates: np.ndarray, kernel: np.ndarray, count: int, tolerance: float) -> Centres:
+        """`choose`, for any kernel matrix of the candidates. It is overwritten."""
+        factor, pivots, rank, _ = lapack.dpstrf(kernel.T, tol=tolerance, lower=True, overwrite_a=True)
         count = min(count, rank)
         return cls(candidates[pivots[:count] - 1], np.tril(factor[:count, :count]))
 
     def __len__(self) -> int:
         return len(self.points)
-
-    def leading(self, count: int) -> Centres:
-        return Centres(self.points[:count], self.factor[:count, :count])
 
     def whiten(self, values: np.ndarray) -> np.ndarray:
         """Features from kernel values (rows, m), or from any sum or derivative of them."""

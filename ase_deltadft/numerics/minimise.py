@@ -9,6 +9,7 @@ import numpy as np
 # Positions (atoms, 3) to the energy and the forces.
 EnergyAndForces = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
+FINITE_DIFFERENCE = 1e-3  # Å
 _LONGEST_STEP = 0.2  # Å
 _NOISE = 1e-6  # eV; a rise below this is the SCF's round-off
 
@@ -25,7 +26,9 @@ def central_difference(values: np.ndarray, step: float) -> np.ndarray:
     return (raised - lowered) / (2 * step)
 
 
-def hessian(forces: Callable[[np.ndarray], np.ndarray], positions: np.ndarray, step: float = 1e-3) -> np.ndarray:
+def hessian(
+    forces: Callable[[np.ndarray], np.ndarray], positions: np.ndarray, step: float = FINITE_DIFFERENCE
+) -> np.ndarray:
     """(3 × atoms, 3 × atoms), from a function that gives the forces of a stack of geometries."""
     slopes = -central_difference(forces(displaced(positions, step)), step).reshape(positions.size, -1)
     return (slopes + slopes.T) / 2

@@ -1,0 +1,76 @@
+"""The maps from a density to an energy (eqs. 2, 3 and 7), fitted to energies alone.
+
+A frame and its symmetry copies have one energy and so share one weight. The kernel is then the Gaussian
+averaged over the copies, and has one row a frame.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..maps import Head, Targets
+from ..numerics.kernels import Centres, squared_distances
+from ..numerics.regression import Fold, NormalEquations, Trial, best_ridge
+from ..numerics.selection import relevant_dimensions
+
+CONSTANT = 10.0
+_WIDTHS = tuple(2.0**power for power in range(-1, 7))  # in root mean square distances between densities
+
+
+@dataclass(frozen=True)
+class EnergyMap:
+    """The head's weights are on the averaged kernel of width ``sigma``, with a row for every training frame."""
+
+    head: Head
+    sigma: float
+    ridge: float
+    dimensions: dict[str, float]
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    sigma: float
+    centres: Centres
+    total: NormalEquations
+    folds: list[Fold]
+    trial: Trial
+
+
+class EnergyFitter:
+    """``seen`` and ``unseen`` (frames, p) are the training densities as the density map gives them with and
+    without their ``fold``. Settings are scored on the second kind, which is what a new geometry gets."""
+
+    def __init__(self, seen: np.ndarray, unseen: np.ndarray, turns: np.ndarray, fold: np.ndarray) -> None:
+        centre = np.mean(seen.mean(axis=0) @ turns, axis=0)  # the group leaves it in place; it spares round-off
+        copies = (seen - centre) @ turns
+        self.distances = [np.array([squared_distances(x - centre, c) for c in copies]) for x in (seen, unseen)]
+        self.fold = fold
+
+    def _kernels(self, index: np.ndarray, sigma: float) -> list[np.ndarray]:
+        pairs = np.ix_(index, index)
+        return [sum(np.exp(d[pairs] / (-2 * sigma**2)) for d in stack) / len(stack) for stack in self.distances]
+
+    def _candidate(self, index: np.ndarray, targets: Targets, sigma: float) -> _Candidate:
+        kernels, constants = self._kernels(index, sigma), targets.constants(CONSTANT)
+        centres = Centres.among(np.arange(len(index)), kernels[0].copy(), len(index), 1e-13)
+        rows, probes = (np.hstack([centres.whiten(kernel[:, centres.points]), constants]) for kernel in kernels)
+        total = NormalEquations(rows.shape[1])
+        total.add(rows, targets.values)
+        fold = self.fold[index] if len(np.unique(self.fold[index])) > 1 else np.arange(len(index)) % 5
+        masks = [fold == f for f in np.unique(fold)]
+        folds = [Fold(total.without(rows[m], targets.values[m]), probes[m], targets.values[m]) for m in masks]
+        return _Candidate(sigma, centres, total, folds, best_ridge(folds, 1e-8))
+
+    def fit(self, index: np.ndarray, targets: Targets, rng: np.random.Generator) -> EnergyMap:
+        """To the frames ``index``, with σ and the ridge chosen by cross-validation."""
+        scale = float(np.sqrt(self.distances[0][:, index[:, None], index].mean()))
+        best = min((self._candidate(index, targets, width * scale) for width in _WIDTHS), key=lambda c: c.trial.score)
+        trial = best.trial
+        spreads = np.concatenate([s.spread(fold.rows) for s, fold in zip(trial.solutions, best.folds, strict=True)])
+        head, _ = Head.calibrated(best.total.solve(trial.ridge), targets, CONSTANT, trial.errors, spreads, rng)
+        weights = np.zeros((len(self.fold), head.weights.shape[1]))
+        weights[index[best.centres.points]] = best.centres.dual(head.weights)
+        dimensions = relevant_dimensions(self._kernels(index, best.sigma)[0], targets.values)
+        return EnergyMap(replace(head, weights=weights), best.sigma, trial.ridge, dimensions)

@@ -1,0 +1,136 @@
+"""Fit the maps of the fourier representation."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+from ase import units
+
+from ..engine.fourier_transform import FourierBasis
+from ..errors import DataError, OptionError, require_choice
+from ..levels import PYSCF, DFTLevel
+from ..maps import Fitted, TrainingSet, side_by_side
+from ..numerics.group import PointGroup
+from ..numerics.selection import deal
+from ..progress import Progress
+from ..resources import require_memory
+from .alignment import Aligner
+from .densities import Density, coefficients
+from .density_map import FOLDS, fit_density_map
+from .energy_maps import EnergyFitter
+from .scaffold import Scaffold
+from .surface import FourierMaps
+
+MOST_COMPONENTS, _VARIANCE_LOST = 1000, 1e-9
+_LABELS = ("dft_energy", "cc_energy", "delta")
+
+
+def _check(data: TrainingSet, density: str, level: DFTLevel) -> None:
+    if density != "sad" and (bare := sum(frame.density is None for frame in data.frames)):
+        raise DataError(
+            f"The fourier representation learns from densities, and {bare} of {len(data)} frames have none. Import "
+            "cube files with --densities, run `deltadft label --densities`, or train with --density sad."
+        )
+    if density == "scf" and level.program != PYSCF:
+        raise OptionError("Self-consistent densities need the built-in DFT at every prediction. Use --density learned.")
+
+
+def _require_room(frames: int, group: PointGroup, memory_GB: float | None) -> None:
+    largest = max(basis.shape[1] for basis in group.subspaces) * frames
+    stack, copies = group.order * frames**2, group.order * frames * MOST_COMPONENTS
+    require_memory(
+        5e8 + 8 * max(stack + 130_000 * frames, 4 * stack + 4 * largest**2 + 4 * copies),
+        f"Training the fourier representation on {frames} frames with {group.order} symmetry operations",
+        "Use fewer frames, or the atomic representation.",
+        memory_GB,
+    )
+
+
+def _inner_products(
+    densities: list[Density], side: float, operations: np.ndarray, group: PointGroup, progress: Progress
+) -> np.ndarray:
+    """⟨n_i, g n_j⟩ as (operations, frames, frames)."""
+    basis, gram = FourierBasis(side), np.empty((group.order, len(densities), len(densities)))
+    vectors = coefficients(basis, densities)
+    for g in progress(np.flatnonzero(group.inverse >= np.arange(group.order)), "Fourier coefficients"):
+        copies = coefficients(basis, [density.moved_by(operations[g]) for density in densities]) if g else vectors
+        products = vectors @ copies.T
+        gram[g] = (products + products.T) / 2 if group.inverse[g] == g else products
+        gram[group.inverse[g]] = gram[g].T.copy()
+    return gram
+
+
+def _padded(arrays: list[np.ndarray]) -> np.ndarray:
+    result = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+    for row, array in zip(result, arrays, strict=True):
+        row[: len(array)] = array
+    return result
+
+
+def fit(
+    data: TrainingSet,
+    rng: np.random.Generator,
+    progress: Progress,
+    *,
+    level: DFTLevel,
+    density: str = "learned",
+    density_maps: str = "separate",
+    symmetry: bool = True,
+    memory_GB: float | None = None,
+) -> Fitted:
+    """The direct model is the paper's map to the coupled-cluster energy where every frame has one. With fewer,
+    it is the DFT map plus the Δ map, which can draw on all frames."""
+    require_choice("density", density, ("learned", "scf", "sad"))
+    require_choice("density_maps", density_maps, ("separate", "combined"))
+    _check(data, density, level)
+    scaffold = Scaffold.find(data.frames, symmetry)
+    align, group = Aligner(scaffold), PointGroup(scaffold.operations)
+    _require_room(len(data), group, memory_GB)
+    densities = [
+        Density.aligned(f.numbers, align(f.numbers, f.positions), None if density == "sad" else f.density)
+        for f in data.frames
+    ]
+    charges, positions = _padded([d.numbers for d in densities]), _padded([d.positions for d in densities])
+    side = max(20 * units.Bohr, 2 * float(np.linalg.norm(positions, axis=2).max()) + 4.0)
+    gram = _inner_products(densities, side, scaffold.operations, group, progress)
+    seen, turns = group.principal_components(gram, MOST_COMPONENTS, _VARIANCE_LOST)
+    del gram
+
+    arrays = {f"scaffold/{name}": array for name, array in asdict(scaffold).items()}
+    arrays |= {"charges": charges, "positions": positions, "molecule": data.molecule, "turns": turns}
+    settings = {"density": density, "operations": group.order, "components": seen.shape[1], "box": side}
+    if density == "learned":
+        for _ in progress([0], "Fitting the density map"):
+            combined = density_maps == "combined"
+            hk = fit_density_map(charges, positions, data.molecule, seen @ turns, scaffold.operations, combined)
+        seen, unseen = hk.seen, hk.unseen
+        arrays |= {"density_means": hk.means, "density_weights": hk.weights}
+        settings |= {"density_maps": density_maps, "gamma": hk.gamma, "sigma": hk.sigma, "ridge": hk.ridge}
+    else:
+        unseen = seen
+        arrays["densities"] = _padded([d.coefficients for d in densities])
+        arrays["density_weights"] = seen / np.square(seen @ turns).sum(axis=(0, 1))
+        settings["level"] = asdict(level)
+
+    fitter = EnergyFitter(seen, unseen, turns, deal(len(data), FOLDS))
+    labelled = np.flatnonzero([frame.cc_energy is not None for frame in data.frames])
+    maps = {}
+    for label, index in progress(
+        list(zip(_LABELS, (np.arange(len(data)), labelled, labelled), strict=True)), "Energy maps"
+    ):
+        maps[label] = fitter.fit(index, data[index].targets(label), rng)
+    settings["energy_maps"] = {
+        name: {"sigma": m.sigma, "ridge": m.ridge, "error": m.head.error} for name, m in maps.items()
+    }
+    # Each map has its own kernel, and so its own block of rows.
+    dft, cc, delta = (
+        replace(m.head, weights=np.kron(row[:, None], m.head.weights))
+        for m, row in zip(maps.values(), np.eye(3), strict=True)
+    )
+    direct = cc if len(labelled) == len(data) else dft + delta
+    arrays |= {"points": seen, "weights": side_by_side(dft.weights, direct.weights, delta.weights)}
+    arrays["settings"] = np.array(json.dumps(settings))
+    dimensions = {name: m.dimensions for name, m in maps.items()}
+    return Fitted(FourierMaps(arrays), dft, direct, delta, settings=settings, dimensions=dimensions)

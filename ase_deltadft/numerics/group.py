@@ -1,0 +1,73 @@
+"""Linear algebra on a training set that a point group has multiplied, without forming its matrices.
+
+The operations are isometries, so the entry for copies (g, i) and (h, j) is stack[g⁻¹h][i, j]. In a basis
+adapted to the group such a matrix falls into blocks of one to five times the number of frames.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import LinAlgError, lapack
+
+
+class PointGroup:
+    """Matrices (order, 3, 3), the identity first. Arrays over copies are (order, frames, ...)."""
+
+    def __init__(self, operations: np.ndarray) -> None:
+        self.order = len(operations)
+        products = (operations[:, None] @ operations)[:, :, None]
+        self.product = np.abs(products - operations).max(axis=(3, 4)).argmin(axis=2)
+        self.inverse = self.product.argmin(axis=1)
+        # A random symmetric matrix that commutes with all stacks has their invariant subspaces as eigenspaces.
+        commuting = np.random.default_rng(0).normal(size=self.order)[self.product[:, self.inverse]]
+        values, vectors = np.linalg.eigh(commuting + commuting.T)
+        self.subspaces = np.split(vectors, 1 + np.flatnonzero(np.diff(values) > 1e-8), axis=1)
+
+    def blocks(self, stack: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each subspace (order, d), and the matrix (d × frames, d × frames) in it."""
+        shifts = self.product[self.inverse] == np.arange(self.order)[:, None, None]
+        for basis in self.subspaces:
+            block = np.tensordot(basis.T @ shifts @ basis, stack, (0, 0)).transpose(0, 2, 1, 3)
+            yield basis, block.reshape(basis.shape[1] * stack.shape[1], -1)
+
+    def ridge_fit(
+        self, stack: np.ndarray, targets: np.ndarray, ridge: float, fold: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Kernel ridge regression on all copies. For the identity's copies (frames, outputs): the dual weights,
+        and what the fit would miss of each target with that frame's ``fold`` and all its copies left out."""
+        result = np.zeros((2, *targets.shape[1:]))
+        for basis, block in self.blocks(stack):
+            factor, failed = lapack.dpotrf(block + ridge * np.eye(len(block)), lower=True)
+            if failed:
+                raise LinAlgError("The ridge is lost in round-off.")
+            inverse = lapack.dpotri(factor, lower=True)[0]
+            inverse += np.tril(inverse, -1).T
+            weights = inverse @ np.tensordot(basis.T, targets, 1).reshape(len(block), -1)
+            missed, folds = np.empty_like(weights), np.tile(fold, basis.shape[1])
+            for own in (folds == f for f in np.unique(fold)):
+                missed[own] = np.linalg.solve(inverse[np.ix_(own, own)], weights[own])
+            result += np.tensordot(basis[0], np.reshape([weights, missed], (2, -1, *targets.shape[1:])), (0, 1))
+        return result[0], result[1]
+
+    def principal_components(self, gram: np.ndarray, most: int, loss: float) -> tuple[np.ndarray, np.ndarray]:
+        """From inner products: coordinates (frames, p), and matrices (order, p, p) that turn them into those of
+        each copy. Up to ``most`` components are kept, or enough to lose only that share of the variance."""
+        spectra = []
+        for basis, block in self.blocks(gram):
+            values, vectors = np.linalg.eigh(block)
+            spectra.append((basis, values[-most - 1 :], vectors[:, -most - 1 :].copy()))
+        ranked = np.sort(np.concatenate([values for _, values, _ in spectra]))[::-1]
+        ranked = ranked[ranked > 1e-13 * ranked[0]]
+        count = min(most, 1 + np.sum(np.cumsum(ranked[:0:-1]) > loss * ranked[1:].sum()))
+        # Components that the group mixes share their variance, and must be kept together.
+        least = ranked[count - 1] * (1 - 1e-4)
+        parts = []
+        for basis, values, vectors in spectra:
+            kept = vectors[:, values > least].reshape(basis.shape[1], gram.shape[1], -1)
+            parts.append(np.tensordot(basis, kept, 1))
+        axes, spreads = np.concatenate(parts, axis=2), np.concatenate([v[v > least] for _, v, _ in spectra]) ** 0.5
+        flat = axes.reshape(-1, len(spreads))
+        turns = np.array([flat.T @ axes[row].reshape(flat.shape) for row in self.product])
+        return axes[0] * spreads, np.where(np.abs(turns) > 1e-9, turns, 0.0)

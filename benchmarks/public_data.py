@@ -1,0 +1,90 @@
+"""The public data sets as frames, with the project's own DFT labels. Credit and units: docs/benchmarks.md."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ase_deltadft import CCLevel, DFTLevel, Workers
+from ase_deltadft.data.dataset import Theory, distinct
+from ase_deltadft.data.frames import DFTResult, Frame
+from ase_deltadft.data.reading import read_frames, stated_energy
+from ase_deltadft.units import KCAL_MOL
+from ase_deltadft.workflows.compute import compute
+
+HERE = Path(__file__).resolve().parent
+CACHE = HERE / "cache"
+SOURCES = {
+    "ethanol": ("ethanol/ethanol_ccsd_t.npz", "cc-pVTZ"),
+    "malonaldehyde": ("malonaldehyde/malonaldehyde_ccsd_t-train.npz", "cc-pVDZ"),
+    "benzene": ("benzene/benzene_ccsd_t.xyz", "cc-pVDZ"),
+    "water": ("water_102", "aug-cc-pVTZ"),
+}
+
+
+def parser(description):
+    result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    result.add_argument("--data", type=Path, default=HERE.parents[1] / "shared/data", help="the public data's folder")
+    return result
+
+
+def _supplied_ethanol(frames, folder):
+    """Its DFT labels come with density matrices, which give the stored density and the dipole."""
+    from pyscf.lib import unpack_tril, with_omp_threads
+
+    from ase_deltadft.engine.coulomb import CoulombFit
+    from ase_deltadft.engine.dft import dipole_moment
+    from ase_deltadft.engine.molecule import DENSITY_BASIS, molecule
+
+    supplied = dict(np.load(folder / "ethanol/ethanol_pbe_def2svp.npz"))
+    for frame, energy, forces, packed in zip(frames, *(supplied[n] for n in ("E", "F", "density_matrix")), strict=True):
+        mol, matrix = molecule(frame.numbers, frame.positions, DFTLevel()), unpack_tril(packed.astype(float))
+        with with_omp_threads(1):
+            density = CoulombFit(mol, DENSITY_BASIS).coefficients(matrix)
+            yield DFTResult(energy * KCAL_MOL, forces * KCAL_MOL, dipole_moment(mol, matrix), density)
+
+
+def _computed(frames):
+    done = {frame.id: frame for frame, _ in compute(frames, DFTLevel(), Workers())}
+    return [DFTResult(f.dft_energy, f.dft_forces, f.dft_dipole, f.density) for _, f in sorted(done.items())]
+
+
+def _dft_labels(name, frames, folder):
+    """By row. Those that take long are committed in labels/; the rest are made once and cached."""
+    path = HERE / "labels" / f"{name}.npz"
+    if not path.exists() and not (path := CACHE / f"{name}.npz").exists():
+        made = _supplied_ethanol(frames, folder) if name == "ethanol" else _computed(frames)
+        results = list(tqdm(made, f"DFT labels of {name}", len(frames), disable=None))
+        CACHE.mkdir(exist_ok=True)
+        np.savez(path, **{key: [getattr(result, key) for result in results] for key in vars(results[0])})
+    stored = {key: array.astype(float) for key, array in np.load(path).items()}
+    return [DFTResult(**{key: array[row] for key, array in stored.items()}) for row in range(len(frames))]
+
+
+def load(name, folder):
+    """The distinct frames, their theory, and the coupled-cluster forces by frame id, which are for scoring only."""
+    source, basis = SOURCES[name]
+    structures = read_frames(folder / source)
+    scale, key = (0.529177210903, "cc_energy") if name == "water" else (1.0, None)
+    frames = [
+        Frame(a.numbers.astype(int), a.positions * scale, cc_energy=stated_energy(a, key, source) * KCAL_MOL, id=row)
+        for row, a in enumerate(structures)
+    ]
+    frames = [frame.with_dft(result) for frame, result in zip(frames, _dft_labels(name, frames, folder), strict=True)]
+    level = DFTLevel(grid=2) if name == "ethanol" else DFTLevel()
+    if name == "water":  # the authors' own DFT energies, with our densities, since theirs are not public
+        level = DFTLevel(basis="plane waves", program="external")
+        frames = [
+            replace(frame, dft_energy=a.info["dft_energy"] * KCAL_MOL, dft_forces=None)
+            for frame, a in zip(frames, structures, strict=True)
+        ]
+    forces = np.array([a.calc.results["forces"] * KCAL_MOL for a in structures]) if structures[0].calc else None
+    return distinct(frames), Theory(dft=level, cc=CCLevel(basis=basis, program="external")), forces
+
+
+def split(frames, count, seed=0):
+    """All but ``count`` random frames, and those."""
+    held = set(np.random.default_rng(seed).permutation(len(frames))[:count])
+    return [f for i, f in enumerate(frames) if i not in held], [f for i, f in enumerate(frames) if i in held]
