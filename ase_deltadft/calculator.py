@@ -67,6 +67,8 @@ class DeltaDFT(BaseCalculator):
     The results include ``energy_uncertainty`` and ``force_uncertainty``, one standard deviation each.
     """
 
+    bundle: Bundle
+
     def __init__(
         self,
         model: Bundle | PathLike,

@@ -104,10 +104,12 @@ class Head:
         errors: np.ndarray,
         spreads: np.ndarray,
         rng: np.random.Generator,
+        noise: float = 0.0,
     ) -> tuple[Head, np.ndarray]:
         """Scale the draws so that the held-out ``errors`` have unit variance, and return those frames'
-        standard deviations too. The last features are the constant columns of ``targets``."""
-        floor = 0.5 * np.median(spreads) + 1e-12
+        standard deviations too. The last features are the constant columns of ``targets``. ``noise`` is the
+        labels' own scatter in the units of ``spreads``, where the fit has measured it."""
+        floor = np.hypot(noise, 0.25 * np.median(spreads)) + 1e-12
         scale = np.sqrt(np.mean(errors**2 / (spreads**2 + floor**2))) + 1e-12
         columns = np.column_stack([solution.weights, scale * solution.samples(DRAWS, rng)])
         weights, offsets = np.split(columns, [-len(targets.means)])

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from ase import units
+from scipy.linalg import eigh
 from tqdm import tqdm
 
 from ase_deltadft import CCLevel, DFTLevel, Workers
@@ -42,13 +44,19 @@ def _supplied_ethanol(frames, folder):
     for frame, energy, forces, packed in zip(frames, *(supplied[n] for n in ("E", "F", "density_matrix")), strict=True):
         mol, matrix = molecule(frame.numbers, frame.positions, DFTLevel()), unpack_tril(packed.astype(float))
         with with_omp_threads(1):
-            density = CoulombFit(mol, DENSITY_BASIS).coefficients(matrix)
-            yield DFTResult(energy * KCAL_MOL, forces * KCAL_MOL, dipole_moment(mol, matrix), density)
+            fit = CoulombFit(mol, DENSITY_BASIS)
+            # Single precision leaves small negative occupations, which would spoil the exchange energy.
+            occupations, orbitals = eigh((overlap := mol.intor("int1e_ovlp")) @ matrix @ overlap, overlap)
+            matrix = 2 * orbitals[:, occupations > 1] @ orbitals[:, occupations > 1].T
+            density, hf_energy = fit.coefficients(matrix), fit.hartree_fock(matrix[None]) * units.Hartree
+            yield DFTResult(energy * KCAL_MOL, forces * KCAL_MOL, dipole_moment(mol, matrix), density, hf_energy)
 
 
 def _computed(frames):
     done = {frame.id: frame for frame, _ in compute(frames, DFTLevel(), Workers())}
-    return [DFTResult(f.dft_energy, f.dft_forces, f.dft_dipole, f.density) for _, f in sorted(done.items())]
+    return [
+        DFTResult(f.dft_energy, f.dft_forces, f.dft_dipole, f.density, f.hf_energy) for _, f in sorted(done.items())
+    ]
 
 
 def _dft_labels(name, frames, folder):
@@ -67,7 +75,7 @@ def load(name, folder):
     """The distinct frames, their theory, and the coupled-cluster forces by frame id, which are for scoring only."""
     source, basis = SOURCES[name]
     structures = read_frames(folder / source)
-    scale, key = (0.529177210903, "cc_energy") if name == "water" else (1.0, None)
+    scale, key = (units.Bohr, "cc_energy") if name == "water" else (1.0, None)
     frames = [
         Frame(a.numbers.astype(int), a.positions * scale, cc_energy=stated_energy(a, key, source) * KCAL_MOL, id=row)
         for row, a in enumerate(structures)
@@ -77,7 +85,7 @@ def load(name, folder):
     if name == "water":  # the authors' own DFT energies, with our densities, since theirs are not public
         level = DFTLevel(basis="plane waves", program="external")
         frames = [
-            replace(frame, dft_energy=a.info["dft_energy"] * KCAL_MOL, dft_forces=None)
+            replace(frame, dft_energy=a.info["dft_energy"] * KCAL_MOL, dft_forces=None, hf_energy=None)
             for frame, a in zip(frames, structures, strict=True)
         ]
     forces = np.array([a.calc.results["forces"] * KCAL_MOL for a in structures]) if structures[0].calc else None

@@ -25,7 +25,7 @@ _SAMPLE_FRAMES = 400
 def _invariants(batch: Batch) -> np.ndarray:
     from ..engine.density import density_invariants
 
-    return batch.by_atom([density_invariants(f.numbers, f.positions, f.density) for f in batch.frames])
+    return batch.by_atom([density_invariants(f.numbers, f.positions, np.asarray(f.density)) for f in batch.frames])
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class DensityMap:
         """(frames, features): how the summed prediction for each frame would change had the map not seen it."""
         changes = np.zeros((len(frames), len(self.features.linear)))
         seen = np.flatnonzero([frame.density is not None for frame in frames])
-        for batch in batches([frames[i] for i in seen], self.embedding.elements):
+        for batch in batches([frames[i] for i in seen.tolist()], self.embedding.elements):
             for element, (rows, targets) in self._system(batch).items():
                 solution = self.solutions[element]
                 unseen = (targets + solution.held_out(rows, targets)[0]).sum(axis=1)

@@ -53,7 +53,7 @@ class EnergyData:
             for batch in batches([self.frames[i] for i in chosen], embedding.elements, atoms):
                 targets = self.energies.values[chosen[batch.index], None]
                 if forced:
-                    forces = batch.by_atom([frame.dft_forces for frame in batch.frames])
+                    forces = batch.by_atom([np.asarray(frame.dft_forces) for frame in batch.frames])
                     gradients = -forces - MorsePrior(batch.layout.numbers)(batch.positions)[1]
                     targets = np.hstack([targets, gradients.reshape(len(targets), -1)])
                 yield Examples(sites_of(embedding, batch, jacobian=forced), targets, chosen[batch.index])

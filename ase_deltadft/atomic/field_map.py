@@ -49,7 +49,7 @@ class FieldMap:
         frames = frames[: 1 + np.sum(np.cumsum([len(frame.numbers) for frame in frames]) < _MOST_ATOMS)]
         embedding = principal_embedding(frames, radial_functions(), _AXES).times(np.eye(_AXES) / _WIDTH)
         field = cls(embedding, choose_centres(embedding, frames, _CENTRES, rng), {})
-        systems = []
+        systems: list[tuple[np.ndarray, np.ndarray]] = []
         for batch in batches(frames, embedding.elements):
             dipoles = [frame.dft_dipole - charge * frame.positions.mean(axis=0) for frame in batch.frames]
             systems += zip(field._dipole_rows(batch.layout, batch.positions), dipoles, strict=True)
@@ -103,7 +103,7 @@ class FieldMap:
                     if not (wanted := self.weights[f"degrees/{z}"] == degree).any():
                         continue
                     for frame, rows in zip(batch.frames, features(element, own, degree), strict=True):
-                        parts = self._split(frame.numbers, frame.density)
+                        parts = self._split(frame.numbers, np.asarray(frame.density))
                         values = np.array([parts[atom][wanted] for atom in np.flatnonzero(frame.numbers == z)])
                         targets = values.reshape(len(values), -1, 2 * degree + 1).transpose(0, 2, 1)
                         systems.setdefault(z, []).append((np.concatenate(rows), np.concatenate(targets)))

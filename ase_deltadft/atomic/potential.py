@@ -27,7 +27,7 @@ def radial_functions(
     """Rows (l, a, b, c) that define g = exp(a + b ln r + c ln² r), ordered by l."""
     rows = []
     for degree, (count, power, weight) in enumerate(zip(counts, damping, weights, strict=True)):
-        centres, spacing = np.linspace(*np.log(reach), count, retstep=True)
+        centres, spacing = np.linspace(np.log(reach[0]), np.log(reach[1]), count, retstep=True)
         curvature = 0.5 / (breadth * spacing) ** 2
         rows += [(degree, np.log(weight) - curvature * t**2, 2 * curvature * t - power, -curvature) for t in centres]
     return np.array(rows)

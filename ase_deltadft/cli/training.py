@@ -43,9 +43,7 @@ def _outcome(refined: Refined, output: str) -> None:
 
     click.echo(f"{model_card(refined.bundle)}\nWrote {output}")
     if not refined.reached:
-        click.echo(
-            "The budget ran out before the accuracy was reached. Run again with more --max-cc, --hours or --rounds."
-        )
+        click.echo("The budget ran out before the accuracy was reached. Raise --max-cc, --hours or --rounds.")
 
 
 @main.command()
@@ -62,9 +60,8 @@ def sample(structure: str, output: str, length_unit: str | None, **options: Any)
     """Sample a molecule's geometries with GFN2-xTB."""
     from ..data.reading import read_structure
 
-    click.echo(
-        f"Added {api.sample(read_structure(structure, length_unit), output, progress=bar, **options)} frames to {output}"
-    )
+    count = api.sample(read_structure(structure, length_unit), output, progress=bar, **options)
+    click.echo(f"Added {count} frames to {output}")
 
 
 @main.command("import")
@@ -115,7 +112,7 @@ def label(data: str, **options: Any) -> None:
     done = api.label(data, progress=bar, **options)
     click.echo(f"Added {done.dft} DFT and {done.cc} coupled-cluster labels to {data}")
     if done.failures:
-        summary = f"{len(done.failures)} frames failed: {', '.join(map(str, sorted(done.failures)))}. A rerun tries them again."
+        summary = f"These frames failed, and a rerun tries them again: {', '.join(map(str, sorted(done.failures)))}"
         if not (done.dft or done.cc):
             raise click.ClickException(summary)
         click.echo(summary, err=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -30,7 +31,7 @@ _SPELLINGS = {
 
 def _load(path: Path) -> dict[str, np.ndarray]:
     """The arrays by lower-case name. Those that hold Python objects are skipped, as loading one can run code."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     try:
         stored = {file.stem: file for file in sorted(path.glob("*.npy"))} if path.is_dir() else np.load(path)
         for name in stored:

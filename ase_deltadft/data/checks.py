@@ -8,6 +8,7 @@ import numpy as np
 from ase.data import covalent_radii
 
 from ..errors import DataError, LevelError
+from ..levels import DFTLevel
 from ..structure import distances
 from ..units import ENERGY_UNITS, KCAL_MOL, LENGTH_UNITS
 from .frames import Frame, by_formula
@@ -74,8 +75,12 @@ def _check_one_level(name: str, frames: Sequence[Frame], deltas: np.ndarray, met
         )
 
 
-def check_against_dft(frames: Sequence[Frame], unit: str | None = None, method: str = "DFT") -> None:
-    """Check the coupled-cluster energies of the frames that have a DFT energy too."""
+def check_against_dft(
+    frames: Sequence[Frame], level: DFTLevel | None, unit: str | None = None, method: str = "DFT"
+) -> None:
+    """Check the coupled-cluster energies of the frames that have a DFT energy too, of that ``level``."""
+    if level and not level.self_consistent:  # energies of superposed atoms vary several times as much
+        return
     both = [frame for frame in frames if frame.delta is not None]
     for name, members in by_formula(both).items():
         own = [both[i] for i in members]

@@ -22,6 +22,7 @@ from .frames import Frame, first_copies
 FORMAT = "ase_deltadft"
 FORMAT_VERSION = 1
 
+_ENERGIES = ("dft_energy", "cc_energy", "hf_energy")
 _ARRAYS = ("dft_forces", "dft_dipole", "density")
 _SAME_ENERGY = 2e-3  # eV; two labels of one geometry that differ by more are not the same calculation
 
@@ -59,7 +60,7 @@ class Theory:
 
 def _frame(row: AtomsRow) -> Frame:
     arrays = {name: row.data.get(name) for name in _ARRAYS}
-    energies = {name: row.get(name) for name in ("dft_energy", "cc_energy")}
+    energies = {name: row.get(name) for name in _ENERGIES}
     test = row.get("split") == "test"
     return Frame(row.numbers.astype(int), row.positions.copy(), test, id=row.id, **energies, **arrays)
 
@@ -69,6 +70,8 @@ def _columns(frame: Frame, theory: Theory) -> dict[str, Any]:
     columns: dict[str, Any] = {"data": {n: getattr(frame, n) for n in _ARRAYS if getattr(frame, n) is not None}}
     if frame.dft_energy is not None:
         columns |= {"dft_energy": float(frame.dft_energy), "dft_level": str(theory.dft)}
+    if frame.hf_energy is not None:
+        columns["hf_energy"] = float(frame.hf_energy)
     if frame.cc_energy is not None:
         columns |= {"cc_energy": float(frame.cc_energy), "cc_level": str(theory.cc)}
     return columns
@@ -77,7 +80,7 @@ def _columns(frame: Frame, theory: Theory) -> dict[str, Any]:
 def merged(old: Frame, new: Frame) -> Frame:
     """The labels of two copies of a geometry on the first. Labels that it has are kept."""
     updates: dict[str, Any] = {}
-    for name in ("dft_energy", "cc_energy"):
+    for name in _ENERGIES:
         have, got = getattr(old, name), getattr(new, name)
         if have is None and got is not None:
             updates[name] = got

@@ -134,9 +134,9 @@ def _check_against_xtb(frames: Sequence[Frame], theory: Theory, unit: str) -> No
                 some = [labelled[i] for i in members[:: 1 + len(members) // _XTB_FRAMES]]
                 pairs = [(frame, cheap.run(frame.numbers, frame.positions)) for frame in some]
                 stand_ins = [replace(f, cc_energy=getattr(f, label), dft_energy=r.energy) for f, r in pairs]
-                check_against_dft(stand_ins, unit, "GFN2-xTB")
+                check_against_dft(stand_ins, None, unit, "GFN2-xTB")
                 if forces := [(f.dft_forces, r.forces) for f, r in pairs if f.dft_forces is not None]:
-                    own, rough = np.concatenate(forces, axis=1).reshape(2, -1)
+                    own, rough = np.array(forces).swapaxes(0, 1).reshape(2, -1)
                     if rough.std() > 0.5:  # near a minimum, two methods' forces have nothing in common
                         check_energies(own, rough, None, "The forces", "GFN2-xTB")
 
@@ -145,11 +145,11 @@ def _check_energies(frames: list[Frame], dataset: DataSet, theory: Theory, unit:
     stored = dataset.frames() if dataset.exists else []
     first = first_copies([*stored, *frames])[len(stored) :]
     joined = [merged(stored[i], f) if i < len(stored) else f for i, f in zip(first, frames, strict=True)]
-    check_against_dft(joined, unit)
+    check_against_dft(joined, theory.dft, unit)
     if sum(frame.delta is not None for frame in joined) < 3 or frames[0].dft_energy is not None:
         _check_against_xtb(frames, theory, unit)
     if stored:
-        check_against_dft(distinct([*stored, *frames]))
+        check_against_dft(distinct([*stored, *frames]), theory.dft)
 
 
 def _with_densities(frames: list[Frame], place: Path, required: bool, charge: int, progress: Progress) -> list[Frame]:

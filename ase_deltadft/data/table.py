@@ -47,7 +47,7 @@ class EnergyTable:
             raise DataError(f"{self.path} has two rows for frame {twice}. Remove one.")
         if self.ids and set(self.ids) <= set(frame_ids):
             by_id = dict(zip(self.ids, self.energies, strict=True))
-            return np.array([by_id.get(i or 0, np.nan) for i in frame_ids])
+            return np.array([np.nan if i is None else by_id.get(i, np.nan) for i in frame_ids])
         if len(self.energies) != len(frame_ids):
             raise DataError(
                 f"{self.path} has {len(self.energies)} energies for {len(frame_ids)} structures. Give one row a "
@@ -98,11 +98,12 @@ def _energy_column(path: Path, headings: list[str], rows: list[list[str]], wante
 
 
 def _ids(headings: list[str], rows: list[list[str]], energy: int) -> list[int] | None:
+    """Frame numbers: under a heading that says so, or in a first column that counts the rows in some order."""
     for c in sorted(set(range(len(headings))) - {energy}, key=lambda c: (headings[c] not in _ID_HEADINGS, c)):
-        if headings[c] in _ID_HEADINGS or (c == 0 and not headings[c]):
-            found = [re.fullmatch(r"[^\d+-]*?[-_]?(\d+)(\.0+|\.[A-Za-z]\w*)?", row[c]) for row in rows]
-            if all(found):
-                return [int(match[1]) for match in found if match]
+        found = [re.fullmatch(r"[^\d+-]*?[-_]?(\d+)(\.0+|\.[A-Za-z]\w*)?", row[c]) for row in rows]
+        ids = [int(match[1]) for match in found if match]
+        if all(found) and (headings[c] in _ID_HEADINGS or (c == 0 and (np.diff(sorted(ids)) == 1).all())):
+            return ids
     return None
 
 

@@ -65,7 +65,10 @@ def _spreading(threads: int) -> Iterator[Callable]:
 
 
 class DFTEngine:
-    """Runs one level of theory on geometry after geometry, each SCF starting from the densities before it."""
+    """Runs one level of theory on geometry after geometry, each SCF starting from the densities before it.
+
+    ``labelling`` adds what only training needs.
+    """
 
     def __init__(
         self,
@@ -74,7 +77,9 @@ class DFTEngine:
         threads: int | None = None,
         memory_GB: float = DEFAULT_MEMORY_GB,
         max_cycles: int = 100,
+        labelling: bool = False,
     ) -> None:
+        self.labelling = labelling
         self.level, self.threads, self.memory_GB, self.max_cycles = level, threads, memory_GB, max_cycles
         self.history = DensityHistory()
         self.numbers = np.zeros(0, int)
@@ -87,13 +92,15 @@ class DFTEngine:
             method = stock_method(mol, self.level)
             fast = FittedGGA(method, spread) if FittedGGA.covers(method) else None
             densities, gradient = self._solve(method, fast, positions)
-            fit = fast.coulomb if fast and method.with_df.auxbasis == DENSITY_BASIS else None
+            reusable = fast and method.with_df.auxbasis == DENSITY_BASIS
+            fit = fast.coulomb if fast and reusable else CoulombFit(mol, DENSITY_BASIS)
             total = densities.sum(axis=0)
             return DFTResult(
                 energy=float(method.e_tot * units.Hartree),
                 forces=-gradient * units.Hartree / units.Bohr,
-                dipole=dipole_moment(mol, total),
-                density=(fit or CoulombFit(mol, DENSITY_BASIS)).coefficients(total),
+                dipole=dipole_moment(mol, total) if self.level.self_consistent else None,
+                density=fit.coefficients(total),
+                hf_energy=fit.hartree_fock(densities) * units.Hartree if self.labelling else None,
             )
 
     def _solve(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from pyscf import dft, gto
 
-from .molecule import sum_by_atom
+from .molecule import natural_orbitals, sum_by_atom
 
 _BLOCK = 896  # points; a block's orbital values stay in the processor's cache
 _NEGLIGIBLE_WEIGHT = 1e-13
@@ -23,13 +23,6 @@ class _Block:
     points: np.ndarray
     weights: np.ndarray
     values: np.ndarray | None = None
-
-
-def _natural_orbitals(density: np.ndarray) -> np.ndarray:
-    """Rows C with CᵀC = density. They are far fewer than the basis functions."""
-    occupations, vectors = np.linalg.eigh(density)
-    occupied = occupations > 1e-11
-    return np.ascontiguousarray((vectors[:, occupied] * np.sqrt(occupations[occupied])).T)
 
 
 class ExchangeCorrelation:
@@ -71,7 +64,7 @@ class ExchangeCorrelation:
 
     def potential(self, densities: np.ndarray) -> tuple[float, np.ndarray]:
         """The energy, and its derivative by each density matrix."""
-        coefficients = [_natural_orbitals(density) for density in densities]
+        coefficients = [natural_orbitals(density) for density in densities]
 
         def integrate(block: _Block) -> tuple[float, np.ndarray]:
             values = self._values(block) if block.values is None else block.values
@@ -87,7 +80,7 @@ class ExchangeCorrelation:
 
     def gradient(self, densities: np.ndarray) -> np.ndarray:
         """The nuclear gradient (atoms, 3), with the response of the grid, so the net force is zero."""
-        coefficients = [_natural_orbitals(density) for density in densities]
+        coefficients = [natural_orbitals(density) for density in densities]
 
         def integrate(block: _Block) -> np.ndarray:
             values = self._values(block, derivatives=2)

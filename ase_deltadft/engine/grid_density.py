@@ -12,7 +12,7 @@ from .molecule import DENSITY_BASIS, with_basis
 
 _CORE_RADIUS = 0.5  # Å; inside it, pseudopotentials and all-electron programs differ, and grids are too coarse
 _MOST_POINTS = 60_000
-_RIDGE = 1e-4
+_RIDGE = 0.03  # the weight of the superposed atoms, everywhere, against that of the grid
 
 
 def fit_grid_density(
@@ -23,14 +23,17 @@ def fit_grid_density(
     The difference from the superposed atoms is fitted by least squares outside the cores. Inside, they stand in.
     """
     reach = squared_distances(points, positions)
-    useful = np.flatnonzero((reach.min(axis=1) < 2.5**2) & (reach[:, numbers > 2] > _CORE_RADIUS**2).all(axis=1))
-    useful = np.random.default_rng(0).permutation(useful)[:_MOST_POINTS]
+    in_core = (reach[:, numbers > 2] < _CORE_RADIUS**2).any(axis=1)
+    useful = np.random.default_rng(0).permutation(np.flatnonzero((reach.min(axis=1) < 2.5**2) & ~in_core))[
+        :_MOST_POINTS
+    ]
     basis, atoms = with_basis(numbers, positions, DENSITY_BASIS), superposed(numbers)
     if len(useful) < 10 * basis.nao:
         raise DataError(f"{source} has too few grid points around the molecule. Use a spacing of 0.2 Å or less.")
+    near_nuclei = basis.eval_gto("GTOval", points[in_core] / units.Bohr) if in_core.any() else np.zeros((0, basis.nao))
+    guess = min(atoms.sum(axis=0), atoms[1], key=lambda own: np.abs(values[in_core] - near_nuclei @ own).sum())
     functions, values = basis.eval_gto("GTOval", points[useful] / units.Bohr), values[useful]
-    starts = [functions @ atoms.sum(axis=0), functions @ atoms[1]]
-    start = min(starts, key=lambda guess: np.abs(values - guess).sum())
+    start = functions @ guess
     if not np.abs(values - start).sum() < 0.4 * start.sum():
         raise DataError(
             f"{source} does not look like this molecule's total or valence density in e/bohr³: between the atoms it "

@@ -51,6 +51,13 @@ def molecule(
     return with_basis(numbers, positions, level.basis, charge=level.charge, spin=level.spin, max_memory=memory_GB * 1e3)
 
 
+def natural_orbitals(density: np.ndarray) -> np.ndarray:
+    """Rows C with CᵀC = density. They are far fewer than the basis functions."""
+    occupations, vectors = np.linalg.eigh(density)
+    occupied = occupations > 1e-11
+    return np.ascontiguousarray((vectors[:, occupied] * np.sqrt(occupations[occupied])).T)
+
+
 def sum_by_atom(mol: gto.Mole, values: np.ndarray) -> np.ndarray:
     """Sum (3, functions) over each atom's basis functions, to (atoms, 3)."""
     return np.add.reduceat(values, mol.aoslice_by_atom()[:, 2], axis=1).T

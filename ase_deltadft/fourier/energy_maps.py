@@ -13,7 +13,7 @@ import numpy as np
 from ..maps import Head, Targets
 from ..numerics.kernels import Centres, squared_distances
 from ..numerics.regression import Fold, NormalEquations, Trial, best_ridge
-from ..numerics.selection import relevant_dimensions
+from ..numerics.selection import descend, relevant_dimensions
 
 CONSTANT = 10.0
 _WIDTHS = tuple(2.0**power for power in range(-1, 7))  # in root mean square distances between densities
@@ -34,7 +34,7 @@ class _Candidate:
     sigma: float
     centres: Centres
     total: NormalEquations
-    folds: list[Fold]
+    held: list[np.ndarray]
     trial: Trial
 
 
@@ -50,7 +50,7 @@ class EnergyFitter:
 
     def _kernels(self, index: np.ndarray, sigma: float) -> list[np.ndarray]:
         pairs = np.ix_(index, index)
-        return [sum(np.exp(d[pairs] / (-2 * sigma**2)) for d in stack) / len(stack) for stack in self.distances]
+        return [np.mean([np.exp(d[pairs] / (-2 * sigma**2)) for d in stack], axis=0) for stack in self.distances]
 
     def _candidate(self, index: np.ndarray, targets: Targets, sigma: float) -> _Candidate:
         kernels, constants = self._kernels(index, sigma), targets.constants(CONSTANT)
@@ -61,14 +61,16 @@ class EnergyFitter:
         fold = self.fold[index] if len(np.unique(self.fold[index])) > 1 else np.arange(len(index)) % 5
         masks = [fold == f for f in np.unique(fold)]
         folds = [Fold(total.without(rows[m], targets.values[m]), probes[m], targets.values[m]) for m in masks]
-        return _Candidate(sigma, centres, total, folds, best_ridge(folds, 1e-8))
+        return _Candidate(sigma, centres, total, [rows[m] for m in masks], best_ridge(folds, 1e-8, decades=2))
 
     def fit(self, index: np.ndarray, targets: Targets, rng: np.random.Generator) -> EnergyMap:
         """To the frames ``index``, with σ and the ridge chosen by cross-validation."""
         scale = float(np.sqrt(self.distances[0][:, index[:, None], index].mean()))
-        best = min((self._candidate(index, targets, width * scale) for width in _WIDTHS), key=lambda c: c.trial.score)
+        (width,) = descend(lambda w: self._candidate(index, targets, w * scale).trial.score, [_WIDTHS], [4], [[1]])
+        best = self._candidate(index, targets, width * scale)
         trial = best.trial
-        spreads = np.concatenate([s.spread(fold.rows) for s, fold in zip(trial.solutions, best.folds, strict=True)])
+        # Another map's densities lie off this one's, so their spread would be wider than a new geometry's.
+        spreads = np.concatenate([s.spread(rows) for s, rows in zip(trial.solutions, best.held, strict=True)])
         head, _ = Head.calibrated(best.total.solve(trial.ridge), targets, CONSTANT, trial.errors, spreads, rng)
         weights = np.zeros((len(self.fold), head.weights.shape[1]))
         weights[index[best.centres.points]] = best.centres.dual(head.weights)

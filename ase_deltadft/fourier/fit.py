@@ -13,18 +13,19 @@ from ..errors import DataError, OptionError, require_choice
 from ..levels import PYSCF, DFTLevel
 from ..maps import Fitted, TrainingSet, side_by_side
 from ..numerics.group import PointGroup
-from ..numerics.selection import deal
+from ..numerics.selection import deal, descend
 from ..progress import Progress
 from ..resources import require_memory
 from .alignment import Aligner
 from .densities import Density, coefficients
 from .density_map import FOLDS, fit_density_map
-from .energy_maps import EnergyFitter
+from .energy_maps import EnergyFitter, EnergyMap
+from .potential import Potentials
 from .scaffold import Scaffold
 from .surface import FourierMaps
 
 MOST_COMPONENTS, _VARIANCE_LOST = 1000, 1e-9
-_LABELS = ("dft_energy", "cc_energy", "delta")
+_GAMMAS = (0.2, 0.3, 0.45, 0.65, 0.9)  # Å
 
 
 def _check(data: TrainingSet, density: str, level: DFTLevel) -> None:
@@ -38,7 +39,7 @@ def _check(data: TrainingSet, density: str, level: DFTLevel) -> None:
 
 
 def _require_room(frames: int, group: PointGroup, memory_GB: float | None) -> None:
-    largest = max(basis.shape[1] for basis in group.subspaces) * frames
+    largest = max(bases.shape[1] for bases in group.families) * frames
     stack, copies = group.order * frames**2, group.order * frames * MOST_COMPONENTS
     require_memory(
         5e8 + 8 * max(stack + 130_000 * frames, 4 * stack + 4 * largest**2 + 4 * copies),
@@ -67,6 +68,15 @@ def _padded(arrays: list[np.ndarray]) -> np.ndarray:
     for row, array in zip(result, arrays, strict=True):
         row[: len(array)] = array
     return result
+
+
+def _energy_maps(
+    data: TrainingSet, seen: np.ndarray, unseen: np.ndarray, turns: np.ndarray, rng: np.random.Generator
+) -> dict[str, EnergyMap]:
+    fitter = EnergyFitter(seen, unseen, turns, deal(len(data), FOLDS))
+    labelled = np.flatnonzero([frame.cc_energy is not None for frame in data.frames])
+    frames = {"dft_energy": np.arange(len(data)), "cc_energy": labelled, "delta": labelled}
+    return {label: fitter.fit(index, data[index].targets(label), rng) for label, index in frames.items()}
 
 
 def fit(
@@ -102,25 +112,26 @@ def fit(
     arrays |= {"charges": charges, "positions": positions, "molecule": data.molecule, "turns": turns}
     settings = {"density": density, "operations": group.order, "components": seen.shape[1], "box": side}
     if density == "learned":
-        for _ in progress([0], "Fitting the density map"):
-            combined = density_maps == "combined"
-            hk = fit_density_map(charges, positions, data.molecule, seen @ turns, scaffold.operations, combined)
-        seen, unseen = hk.seen, hk.unseen
-        arrays |= {"density_means": hk.means, "density_weights": hk.weights}
-        settings |= {"density_maps": density_maps, "gamma": hk.gamma, "sigma": hk.sigma, "ridge": hk.ridge}
+        tried = {}
+
+        def cost(gamma: float) -> float:
+            potentials = Potentials(charges, positions, gamma, scaffold.operations)
+            for _ in progress([0], f"Fitting the maps at γ = {gamma} Å"):
+                hk = fit_density_map(potentials, data.molecule, seen, turns, density_maps == "combined")
+                tried[gamma] = hk, _energy_maps(data, hk.seen, hk.unseen, turns, rng)
+            return float(np.prod([m.head.error for m in tried[gamma][1].values()]) ** (1 / 3))
+
+        # The γ that predicts the density best is narrower than the one that gives the best energies.
+        (gamma,) = descend(cost, [_GAMMAS], [2], [[1]])
+        hk, maps = tried[gamma]
+        arrays |= {"points": hk.seen, "density_means": hk.means, "density_weights": hk.weights}
+        settings |= {"density_maps": density_maps, "gamma": gamma, "sigma": hk.sigma, "ridge": hk.ridge}
     else:
-        unseen = seen
-        arrays["densities"] = _padded([d.coefficients for d in densities])
+        maps = _energy_maps(data, seen, seen, turns, rng)
+        arrays |= {"points": seen, "densities": _padded([d.coefficients for d in densities])}
         arrays["density_weights"] = seen / np.square(seen @ turns).sum(axis=(0, 1))
         settings["level"] = asdict(level)
 
-    fitter = EnergyFitter(seen, unseen, turns, deal(len(data), FOLDS))
-    labelled = np.flatnonzero([frame.cc_energy is not None for frame in data.frames])
-    maps = {}
-    for label, index in progress(
-        list(zip(_LABELS, (np.arange(len(data)), labelled, labelled), strict=True)), "Energy maps"
-    ):
-        maps[label] = fitter.fit(index, data[index].targets(label), rng)
     settings["energy_maps"] = {
         name: {"sigma": m.sigma, "ridge": m.ridge, "error": m.head.error} for name, m in maps.items()
     }
@@ -129,8 +140,8 @@ def fit(
         replace(m.head, weights=np.kron(row[:, None], m.head.weights))
         for m, row in zip(maps.values(), np.eye(3), strict=True)
     )
-    direct = cc if len(labelled) == len(data) else dft + delta
-    arrays |= {"points": seen, "weights": side_by_side(dft.weights, direct.weights, delta.weights)}
+    direct = cc if len(data.with_cc) == len(data) else dft + delta
+    arrays |= {"weights": side_by_side(dft.weights, direct.weights, delta.weights)}
     arrays["settings"] = np.array(json.dumps(settings))
     dimensions = {name: m.dimensions for name, m in maps.items()}
     return Fitted(FourierMaps(arrays), dft, direct, delta, settings=settings, dimensions=dimensions)

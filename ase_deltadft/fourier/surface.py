@@ -32,6 +32,7 @@ class FourierMaps:
         self.centre = np.mean(arrays["points"].mean(axis=0) @ arrays["turns"], axis=0)
         self.points = arrays["points"] - self.centre
         self.norms = np.square(self.points).sum(axis=1)
+        self.summed_weights = arrays["weights"].sum(axis=0)
         self.sigmas = np.array([own["sigma"] for own in self.settings["energy_maps"].values()])
 
     @property
@@ -60,14 +61,15 @@ class FourierMaps:
         """All columns for a density, and a function from a mix of them to the derivative by the density."""
         copies = (self.turns @ (point - self.centre)).reshape(-1, len(point))
         distances = self.norms + copies[0] @ copies[0] - 2 * copies @ self.points.T
-        kernels = np.exp(distances / (-2 * self.sigmas[:, None, None] ** 2)) / len(copies)
+        # The kernels are so wide that the large weights would amplify the round-off of exp. That of expm1 is smaller.
+        changes = np.expm1(distances / (-2 * self.sigmas[:, None, None] ** 2))
 
         def slope(mix: np.ndarray) -> np.ndarray:
             weights = (self.stored["weights"] @ mix).reshape(len(self.sigmas), 1, -1) / self.sigmas[:, None, None] ** 2
-            pulls = (kernels * weights).sum(axis=0)
+            pulls = ((1 + changes) * weights).sum(axis=0) / len(copies)
             return self.sum_of_turns @ (pulls @ self.points - pulls.sum(axis=1, keepdims=True) * copies).ravel()
 
-        return kernels.sum(axis=1).ravel() @ self.stored["weights"], slope
+        return changes.mean(axis=1).ravel() @ self.stored["weights"] + self.summed_weights, slope
 
     def surface(self, numbers: np.ndarray) -> LearnedSurface | GivenDensitySurface:
         return LearnedSurface(self, numbers) if self.fast else GivenDensitySurface(self, numbers)
@@ -92,19 +94,20 @@ class LearnedSurface:
     def __init__(self, maps: FourierMaps, numbers: np.ndarray) -> None:
         self.maps, self.numbers, self.align = maps, numbers, Aligner(maps.scaffold)
         alike = np.array([np.array_equal(np.sort(z[z > 0]), np.sort(numbers)) for z in maps.stored["charges"]])
-        self.mean = maps.stored["density_means"][maps.stored["molecule"][alike][0]]
         self.related = alike | (maps.settings["density_maps"] == "combined")
+        constant = np.tile(self.related @ maps.stored["density_weights"], len(maps.scaffold.operations))
+        self.origin = maps.stored["density_means"][maps.stored["molecule"][alike][0]] + maps.sum_of_turns @ constant
 
     def _one(self, positions: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         maps, aligned = self.maps, self.align(self.numbers, positions)
         weights, rate = maps.stored["density_weights"], -0.5 / maps.settings["sigma"] ** 2
         distances, by_position = maps.potentials.distances(self.numbers, aligned.positions)
-        kernel = np.exp(rate * distances) * self.related
-        values, by_density = maps.energies(self.mean + maps.sum_of_turns @ (kernel @ weights).ravel())
+        change = np.expm1(rate * distances) * self.related
+        values, by_density = maps.energies(self.origin + maps.sum_of_turns @ (change @ weights).ravel())
 
         def gradient(mix: np.ndarray) -> np.ndarray:
-            by_kernel = (maps.turns @ by_density(mix)).reshape(len(kernel), -1) @ weights.T
-            return aligned.pull_back(by_position(rate * kernel * by_kernel))
+            by_kernel = (maps.turns @ by_density(mix)).reshape(len(change), -1) @ weights.T
+            return aligned.pull_back(by_position(rate * (change + self.related) * by_kernel))
 
         return values, gradient
 

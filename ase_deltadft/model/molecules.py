@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Molecule:
 
     @classmethod
     def fromdict(cls, stored: dict) -> Molecule:
-        return cls(**stored | {"references": [Reference(**entry) for entry in stored["references"]]})
+        return replace(cls(**stored), references=[Reference(**entry) for entry in stored["references"]])
 
     def admits(self, numbers: np.ndarray, adjacency: np.ndarray) -> bool:
         """Whether a structure has no bond that the training frames lacked."""

@@ -21,43 +21,56 @@ class PointGroup:
         self.product = np.abs(products - operations).max(axis=(3, 4)).argmin(axis=2)
         self.inverse = self.product.argmin(axis=1)
         # A random symmetric matrix that commutes with all stacks has their invariant subspaces as eigenspaces.
-        commuting = np.random.default_rng(0).normal(size=self.order)[self.product[:, self.inverse]]
-        values, vectors = np.linalg.eigh(commuting + commuting.T)
-        self.subspaces = np.split(vectors, 1 + np.flatnonzero(np.diff(values) > 1e-8), axis=1)
+        first, second = np.random.default_rng(0).normal(size=(2, self.order))[:, self.product[:, self.inverse]]
+        values, vectors = np.linalg.eigh(first + first.T)
+        # A second such matrix links the subspaces that share a block, and gives them matching bases.
+        families: list[list[np.ndarray]] = []
+        for basis in np.split(vectors, 1 + np.flatnonzero(np.diff(values) > 1e-8), axis=1):
+            for family in families:
+                if np.linalg.norm(image := basis @ basis.T @ second @ family[0]) > 1e-8:
+                    family.append(image / np.linalg.norm(image[:, 0]))
+                    break
+            else:
+                families.append([basis])
+        self.families = [np.stack(family, axis=2) for family in families]
 
     def blocks(self, stack: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each subspace (order, d), and the matrix (d × frames, d × frames) in it."""
+        """The bases (order, d, subspaces) of each family of subspaces, and their block (d × frames, d × frames)."""
         shifts = self.product[self.inverse] == np.arange(self.order)[:, None, None]
-        for basis in self.subspaces:
-            block = np.tensordot(basis.T @ shifts @ basis, stack, (0, 0)).transpose(0, 2, 1, 3)
-            yield basis, block.reshape(basis.shape[1] * stack.shape[1], -1)
+        for bases in self.families:
+            block = np.tensordot(bases[..., 0].T @ shifts @ bases[..., 0], stack, (0, 0)).transpose(0, 2, 1, 3)
+            yield bases, block.reshape(bases.shape[1] * stack.shape[1], -1)
 
     def ridge_fit(
         self, stack: np.ndarray, targets: np.ndarray, ridge: float, fold: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Kernel ridge regression on all copies. For the identity's copies (frames, outputs): the dual weights,
-        and what the fit would miss of each target with that frame's ``fold`` and all its copies left out."""
-        result = np.zeros((2, *targets.shape[1:]))
-        for basis, block in self.blocks(stack):
+        """Kernel ridge regression on all copies. Returns their dual weights, and what the fit would miss of each
+        frame's target (frames, outputs) with that frame's ``fold`` and all its copies left out."""
+        duals, errors = np.zeros(targets.shape), np.zeros(targets.shape[1:])
+        for bases, block in self.blocks(stack):
             factor, failed = lapack.dpotrf(block + ridge * np.eye(len(block)), lower=True)
             if failed:
                 raise LinAlgError("The ridge is lost in round-off.")
             inverse = lapack.dpotri(factor, lower=True)[0]
             inverse += np.tril(inverse, -1).T
-            weights = inverse @ np.tensordot(basis.T, targets, 1).reshape(len(block), -1)
-            missed, folds = np.empty_like(weights), np.tile(fold, basis.shape[1])
+            # Multiplying by the inverse would lose the digits that a wide kernel's weights cancel in.
+            sides = np.tensordot(bases, targets, (0, 0)).swapaxes(1, 2)
+            weights = lapack.dpotrs(factor, sides.reshape(len(block), -1), lower=True)[0]
+            missed, folds = np.empty_like(weights), np.tile(fold, bases.shape[1])
             for own in (folds == f for f in np.unique(fold)):
                 missed[own] = np.linalg.solve(inverse[np.ix_(own, own)], weights[own])
-            result += np.tensordot(basis[0], np.reshape([weights, missed], (2, -1, *targets.shape[1:])), (0, 1))
-        return result[0], result[1]
+            duals += np.tensordot(bases, weights.reshape(sides.shape), ((1, 2), (0, 2)))
+            errors += np.tensordot(bases[0], missed.reshape(sides.shape), ((0, 1), (0, 2)))
+        return duals, errors
 
     def principal_components(self, gram: np.ndarray, most: int, loss: float) -> tuple[np.ndarray, np.ndarray]:
         """From inner products: coordinates (frames, p), and matrices (order, p, p) that turn them into those of
         each copy. Up to ``most`` components are kept, or enough to lose only that share of the variance."""
         spectra = []
-        for basis, block in self.blocks(gram):
+        for bases, block in self.blocks(gram):
             values, vectors = np.linalg.eigh(block)
-            spectra.append((basis, values[-most - 1 :], vectors[:, -most - 1 :].copy()))
+            kept = vectors[:, -most - 1 :].copy()
+            spectra += [(basis, values[-most - 1 :], kept) for basis in bases.transpose(2, 0, 1)]
         ranked = np.sort(np.concatenate([values for _, values, _ in spectra]))[::-1]
         ranked = ranked[ranked > 1e-13 * ranked[0]]
         count = min(most, 1 + np.sum(np.cumsum(ranked[:0:-1]) > loss * ranked[1:].sum()))

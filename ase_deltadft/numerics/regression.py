@@ -92,17 +92,17 @@ class Trial:
         return float(np.abs(self.errors).mean())
 
 
-def best_ridge(folds: Sequence[Fold], start: float, step: float = 10.0) -> Trial:
-    """Walk down the held-out error from a ridge of ``start``."""
+def best_ridge(folds: Sequence[Fold], start: float, decades: int = 4) -> Trial:
+    """Walk down the held-out error from a ridge of ``start``, to at most that many ``decades`` below it."""
 
     def trial(power: int) -> Trial:
-        solutions = [fold.rest.solve(start * step**power) for fold in folds]
+        solutions = [fold.rest.solve(start * 10.0**power) for fold in folds]
         errors = [fold.rows @ s.weights - fold.targets for fold, s in zip(folds, solutions, strict=True)]
-        return Trial(start * step**power, np.concatenate(errors), solutions)
+        return Trial(start * 10.0**power, np.concatenate(errors), solutions)
 
     best = first = trial(0)
     # A smaller ridge means larger weights and more round-off, so it has to earn its place.
-    for powers, gain in ((range(-1, -5, -1), 0.98), (range(1, 8), 1.0)):
+    for powers, gain in ((range(-1, -1 - decades, -1), 0.98), (range(1, 8), 1.0)):
         for power in powers:
             if (other := trial(power)).score >= gain * best.score:
                 break

@@ -1,8 +1,9 @@
-"""Choosing rows: folds for cross-validation, k-means subsets, and the rows that teach a model most."""
+"""Model selection: folds, subsets of rows, and searches for settings."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def k_means_subset(points: np.ndarray, count: int, rng: np.random.Generator) -> 
     if count >= len(points):
         return np.arange(len(points))
     distances = KMeans(count, n_init=1, random_state=int(rng.integers(2**31))).fit_transform(points)
-    chosen = []
+    chosen: list[int] = []
     for column in distances.T:
         column[chosen] = np.inf
         chosen.append(int(column.argmin()))
@@ -55,3 +56,22 @@ def relevant_dimensions(kernel: np.ndarray, targets: np.ndarray) -> dict[str, fl
     rest = len(squares) - counts
     best = np.argmin(counts * np.log(signal / counts) + rest * np.log(noise / rest))
     return {"dimensions": int(counts[best]), "signal_to_noise": float(signal[best] / noise[best])}
+
+
+def descend(
+    cost: Callable[..., float], axes: Sequence[Sequence[float]], start: Sequence[int], moves: Sequence[Sequence[int]]
+) -> list[float]:
+    """Walk on a grid of settings, from the indices ``start``, until no move forth or back gains half a percent."""
+
+    @cache
+    def at(point: tuple[int, ...]) -> float:
+        inside = all(0 <= i < len(axis) for i, axis in zip(point, axes, strict=True))
+        return cost(*(axis[i] for i, axis in zip(point, axes, strict=True))) if inside else np.inf
+
+    best, previous = tuple(start), None
+    while best != previous:
+        previous = best
+        for move in (sign * np.array(move) for move in moves for sign in (1, -1)):
+            while at(step := tuple((best + move).tolist())) < 0.995 * at(best):
+                best = step
+    return [axis[i] for i, axis in zip(best, axes, strict=True)]

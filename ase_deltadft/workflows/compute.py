@@ -19,6 +19,8 @@ from .workers import LocalWorkers, dask_workers
 
 logger = logging.getLogger(__name__)
 
+_CLUSTER_MEMORY_GB = 4.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Workers:
@@ -43,7 +45,9 @@ class Workers:
     def sized(self, count: int, memory_GB: float) -> Workers:
         """With the blanks filled in, for that many calculations of that much memory each."""
         if self.scheduler or self.executor:
-            return replace(self, jobs=self.jobs or 1, threads=self.threads or 1, memory_GB=self.memory_GB or 4.0)
+            return replace(
+                self, jobs=self.jobs or 1, threads=self.threads or 1, memory_GB=self.memory_GB or _CLUSTER_MEMORY_GB
+            )
         cores, free = joblib.cpu_count(), 0.85 * available_memory() / 1e9
         jobs = self.jobs or min(cores // (self.threads or 1), int(free / (self.memory_GB or memory_GB)))
         jobs = max(1, min(jobs, count))
@@ -96,9 +100,9 @@ def _calculate(
     numbers: np.ndarray,
     positions: np.ndarray,
     level: DFTLevel | CCLevel,
-    threads: int,
+    threads: int | None,
     memory_GB: float,
-    scratch: str,
+    scratch: str | None,
 ) -> DFTResult | float:
     from ..engine.coupled_cluster import coupled_cluster_energy
     from ..engine.dft import DFTEngine
@@ -106,7 +110,7 @@ def _calculate(
 
     with using_scratch(scratch):
         if isinstance(level, DFTLevel):
-            return DFTEngine(level, threads=threads, memory_GB=memory_GB).run(numbers, positions)
+            return DFTEngine(level, threads=threads, memory_GB=memory_GB, labelling=True).run(numbers, positions)
         return coupled_cluster_energy(numbers, positions, level, threads=threads, memory_GB=memory_GB)
 
 
@@ -117,7 +121,7 @@ def compute(
     if not frames:
         return
     sized = workers.sized(len(frames), estimate(frames, level)[1])
-    settings = (level, sized.threads, sized.memory_GB, sized.scratch)
+    settings = (level, sized.threads, sized.memory_GB or _CLUSTER_MEMORY_GB, sized.scratch)
     with sized.open() as executor:
         futures = {}
         try:

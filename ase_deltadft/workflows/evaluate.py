@@ -133,7 +133,7 @@ def evaluate(
     if run_dft and bundle.dft.program == PYSCF:
         predictions(bundle, scored[:1], "direct")  # another molecule is refused before its SCFs are run
         scored = _with_model_dft(bundle, scored, workers or Workers(), progress)
-        check_against_dft(scored)
+        check_against_dft(scored, bundle.dft)
     shift = not (theory.cc and theory.cc.matches(bundle.cc))
     found = errors(bundle, scored, shift)
     # Two sets of imported energies may each have their own zero.

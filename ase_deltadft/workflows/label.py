@@ -135,7 +135,7 @@ def label(
     if missing:
         done.dft = _store(progress(outcomes, dft.name, len(missing)), dataset, replace(theory, dft=dft), done.failures)
         frames = dataset.frames()
-        check_against_dft(frames)
+        check_against_dft(frames, dft)
     if densities and (bare := {frame.id: frame for frame in frames if frame.density is None}):
         outcomes = compute(list(bare.values()), DFTLevel(charge=theory.charge, spin=theory.spin), workers)
         outcomes = ((replace(bare[new.id], density=new.density), error) for new, error in outcomes)

@@ -31,7 +31,7 @@ def _kernel(frames: Sequence[Frame], rng: np.random.Generator) -> np.ndarray:
         features = DensityFeatures.fit(frames, embedding.elements)
         blocks.append(np.concatenate([np.hstack([f.sum(axis=1) for f in features(b).values()]) for b in groups]))
     centred = (block - block.mean(axis=0) for block in blocks)
-    return sum((block @ block.T / max(np.sum(block**2) / len(block), 1e-30) for block in centred), np.float64(1.0))
+    return 1.0 + np.sum([block @ block.T / max(np.sum(block**2) / len(block), 1e-30) for block in centred], axis=0)
 
 
 def pick_frames(

@@ -103,10 +103,10 @@ def predict(
     calculator = DeltaDFT(model, mode, extrapolate=extrapolate)
     groups, results = _groups(calculator, frames), [without_results(atoms.copy()) for atoms in frames]
     if mode == "delta" and not from_dft:
-        for index, atoms in enumerate(progress(results, "Predicting")):
+        for place, atoms in enumerate(progress(results, "Predicting")):
             atoms.calc = calculator
             atoms.get_forces()
-            results[index] = snapshot(atoms)
+            results[place] = snapshot(atoms)
         return results
 
     warned, ratio = False, calculator.bundle.uncertainty.force_ratio

@@ -150,6 +150,7 @@ def refine(
             *(bundle.provenance["dft_labels"], bundle.provenance["cc_labels"], temperature_K),
             *(delta / KCAL_MOL, direct / KCAL_MOL, outside),
         )
+        cc = bundle.provenance["cc_labels"]
         direct_fine = direct <= 2 * accuracy and not outside
         # The error falls about as the inverse of the number of labels.
         wanted = int(np.clip(cc * (delta / accuracy - 0.9), step, cc)) if delta > accuracy else step * (outside > 0)

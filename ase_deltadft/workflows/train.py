@@ -49,7 +49,6 @@ def _training_set(frames: Sequence[Frame]) -> tuple[TrainingSet, list[list[Frame
                 f"Training needs {FEWEST_CC} frames of {name} with both a DFT and a coupled-cluster energy, and "
                 f"found {count}. Run `deltadft label DATA.db --cc 50`, or import energies."
             )
-    check_against_dft(usable)
     return TrainingSet(usable, molecule), groups
 
 
@@ -57,7 +56,7 @@ def _molecule(frames: list[Frame], offsets: np.ndarray, prior: bool) -> Molecule
     lowest = min(frames, key=lambda frame: frame.dft_energy or 0.0)
     numbers = lowest.numbers
     mean_delta = float(np.mean([frame.delta for frame in frames if frame.delta is not None]))
-    rest = [f.dft_energy - (MorsePrior(f.numbers)(f.positions[None])[0][0] if prior else 0.0) for f in frames]
+    rest = [(f.dft_energy or 0.0) - (MorsePrior(f.numbers)(f.positions[None])[0][0] if prior else 0.0) for f in frames]
     return Molecule(
         numbers=numbers.tolist(),
         bonds=bond_patterns(numbers, frames),
@@ -140,6 +139,7 @@ def train_frames(
         raise OptionError(f"The {representation} representation has no option {foreign[0]!r}. Leave it out.")
     require_positive(centres=options.get("centres", 1))
     data, groups = _training_set(frames)
+    check_against_dft(data.frames, theory.dft)
     rng = np.random.default_rng(seed)
     needs = {"level": theory.dft} if representation == "fourier" else {}
     fit = import_module(f"..{representation}.fit", __package__).fit
@@ -178,7 +178,12 @@ def train(
     if output is not None:
         check_model_path(output)
     frames, theory = read_together(data)
-    options = {"centres": centres, "density": density, "density_maps": density_maps, "symmetry": symmetry}
+    options: dict[str, Any] = {
+        "centres": centres,
+        "density": density,
+        "density_maps": density_maps,
+        "symmetry": symmetry,
+    }
     bundle = train_frames(
         frames,
         theory,

@@ -1,0 +1,95 @@
+"""Ethanol MD and labelling against stock PySCF at the same DFT settings, in one run.
+
+    python benchmarks/fit.py ethanol --output ethanol.joblib
+    python benchmarks/against_pyscf.py ethanol.joblib
+
+Stock PySCF gets its best threading: OpenMP on all cores, and BLAS on one. Its picosecond is timed on 20 steps.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from ase import units
+from ase.md.velocitydistribution import Stationary, ZeroRotation
+from ase.md.verlet import VelocityVerlet
+from public_data import load, parser
+from pyscf.pbc.tools.pyscf_ase import PySCF
+from threadpoolctl import threadpool_limits
+from timing import seconds
+
+import ase_deltadft as dd
+from ase_deltadft.data.dataset import Theory
+from ase_deltadft.data.frames import Frame
+from ase_deltadft.dynamics.verlet import thermalise
+from ase_deltadft.engine.dft import stock_method
+from ase_deltadft.engine.molecule import molecule
+from ase_deltadft.units import KCAL_MOL
+
+STEPS, LABELS = 20, 100
+
+
+def start(bundle, calculator):
+    atoms = bundle.minimum()
+    thermalise(atoms, 500, np.random.default_rng(0))
+    Stationary(atoms)
+    ZeroRotation(atoms)
+    atoms.calc = calculator
+    return atoms
+
+
+def verlet_step(atoms):
+    dynamics = VelocityVerlet(atoms, 0.5 * units.fs)
+    dynamics.run(3)
+    return seconds(lambda: dynamics.run(STEPS)) / STEPS
+
+
+def dynamics(bundle):
+    atoms = start(bundle, dd.DeltaDFT(bundle))
+    ours, stock = verlet_step(atoms), stock_method(molecule(atoms.numbers, atoms.positions, bundle.dft), bundle.dft)
+    dft = atoms.get_potential_energy() - dd.DeltaDFT(bundle, "correction").get_potential_energy(atoms)
+    with threadpool_limits(1, "blas"):
+        gap = abs(dft / units.Hartree - stock.kernel())
+        theirs = verlet_step(start(bundle, PySCF(method=stock)))
+    print(
+        f"Δ-mode step {ours:.2f} s against {theirs:.2f} s: {theirs / ours:.1f}x; energies differ by {gap:.1e} hartree"
+    )
+
+    atoms, energies = start(bundle, dd.DeltaDFT(bundle)), []
+    respa = dd.RESPA(atoms)
+    respa.attach(lambda: energies.append(atoms.get_total_energy() / KCAL_MOL))
+    picosecond = seconds(lambda: respa.run(round(1000 * units.fs / respa.dt)))
+    drift = np.polyfit(np.linspace(0, 1, len(energies)), energies, 1)[0]
+    print(
+        f"RESPA, 1 ps of NVE: {picosecond:.0f} s against {2000 * theirs:.0f} s: {2000 * theirs / picosecond:.0f}x; "
+        f"{atoms.calc.dft_calls} SCFs; energy ± {np.std(energies):.3f}, drift {drift:+.3f} kcal/mol a ps",
+        flush=True,
+    )
+
+
+def labelling(frames, level):
+    def plain_loop():
+        for frame in frames:
+            method = stock_method(molecule(frame.numbers, frame.positions, level), level).run()
+            method.nuc_grad_method().kernel()
+            method.dip_moment(verbose=0)
+
+    with tempfile.TemporaryDirectory() as folder:
+        dataset = dd.DataSet(Path(folder) / "ethanol.db")
+        dataset.add([Frame(frame.numbers, frame.positions) for frame in frames], Theory())
+        ours = seconds(lambda: dd.label(dataset.path, dft_level=level))
+    with threadpool_limits(1, "blas"):
+        theirs = seconds(plain_loop)
+    print(f"{len(frames)} DFT labels: {ours:.0f} s against {theirs:.0f} s: {theirs / ours:.1f}x")
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("model")
+    args = options.parse_args()
+    dynamics(dd.Bundle.load(args.model))
+    labelling(load("ethanol", args.data)[0][:LABELS], dd.DFTLevel())
+
+
+if __name__ == "__main__":
+    main()
