@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import hypot
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -84,15 +85,48 @@ class TrainingSet:
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """From the draws to a standard deviation, in eV.
+
+    Their spread is s = sqrt(|draws|² + floor²). Errors fall faster than s towards the middle of the data, so
+    below the ``knee`` the standard deviation is s (s / knee)^power, and above it s.
+    """
+
+    floor: float
+    knee: float
+    power: float
+
+    def spread(self, draws: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.square(draws).sum(axis=1) + self.floor**2)
+
+    def deviation(self, spread: np.ndarray) -> np.ndarray:
+        return spread * np.minimum(spread / self.knee, 1.0) ** self.power
+
+    @classmethod
+    def fit(cls, errors: np.ndarray, spreads: np.ndarray, noise: float) -> tuple[Calibration, float]:
+        """The most probable one for held-out errors, and the factor that it wants on the draws."""
+        floor = float(np.hypot(noise, 0.25 * np.median(spreads))) + 1e-12
+        spreads = np.hypot(spreads, floor)
+        knee, options = float(np.quantile(spreads, 0.9)), []
+        for power in np.linspace(0, 0.8, 17):
+            shape = cls(floor, knee, power).deviation(spreads)
+            scale = float(np.sqrt(np.mean((errors / shape) ** 2))) + 1e-12
+            # A prior holds the power near its usual value where the errors are few.
+            options.append((np.log(scale * shape).sum() + 8 * (power - 0.25) ** 2, scale, float(power)))
+        _, scale, power = min(options)
+        return cls(scale * floor, scale * knee, power), scale
+
+
+@dataclass(frozen=True)
 class Head:
     """One fitted energy: weights (features, 1 + DRAWS) and offsets (compositions, 1 + DRAWS).
 
-    Its standard deviation is sqrt(|draws|² + floor²). ``error`` is its held-out mean absolute error.
+    ``error`` is its held-out mean absolute error.
     """
 
     weights: np.ndarray
     offsets: np.ndarray
-    floor: float
+    calibration: Calibration
     error: float
 
     @classmethod
@@ -109,19 +143,20 @@ class Head:
         """Scale the draws so that the held-out ``errors`` have unit variance, and return those frames'
         standard deviations too. The last features are the constant columns of ``targets``. ``noise`` is the
         labels' own scatter in the units of ``spreads``, where the fit has measured it."""
-        floor = np.hypot(noise, 0.25 * np.median(spreads)) + 1e-12
-        scale = np.sqrt(np.mean(errors**2 / (spreads**2 + floor**2))) + 1e-12
+        calibration, scale = Calibration.fit(errors, spreads, noise)
         columns = np.column_stack([solution.weights, scale * solution.samples(DRAWS, rng)])
         weights, offsets = np.split(columns, [-len(targets.means)])
         offsets = constant * offsets
         offsets[:, 0] += targets.means
-        head = cls(weights, offsets, float(scale * floor), float(np.abs(errors).mean()))
-        return head, scale * np.hypot(spreads, floor)
+        head = cls(weights, offsets, calibration, float(np.abs(errors).mean()))
+        return head, calibration.deviation(calibration.spread(scale * spreads[:, None]))
 
     def __add__(self, other: Head) -> Head:
         """The sum of two independent heads on the same features."""
-        floor, error = float(np.hypot(self.floor, other.floor)), float(np.hypot(self.error, other.error))
-        return Head(self.weights + other.weights, self.offsets + other.offsets, floor, error)
+        a, b, error = self.calibration, other.calibration, hypot(self.error, other.error)
+        power = (a.power * a.knee**2 + b.power * b.knee**2) / (a.knee**2 + b.knee**2)
+        calibration = Calibration(hypot(a.floor, b.floor), hypot(a.knee, b.knee), power)
+        return Head(self.weights + other.weights, self.offsets + other.offsets, calibration, error)
 
 
 def side_by_side(dft: np.ndarray, direct: np.ndarray, delta: np.ndarray) -> np.ndarray:

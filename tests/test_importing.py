@@ -213,6 +213,10 @@ def test_ambiguous_or_short_tables(frames):
     with pytest.raises(dd.DataError, match="--energy-key"):
         check("water.xyz", frames, energies="two.csv", **KCAL)
     check("water.xyz", frames, energies="two.csv", energy_key="CCSD(T)", **KCAL)
+    for rows, message in (("1,(76.1)\n2,(76.2)", "no column of decimal"), ("1,#REF!\n2,-76.2\n3,-76.3", "line 1")):
+        Path("odd.csv").write_text(rows)
+        with pytest.raises(dd.DataError, match=message):
+            check("water.xyz", frames, energies="odd.csv", **KCAL)
     np.savetxt("short.txt", arrays(frames)[2][:-1])
     with pytest.raises(dd.DataError, match="11 energies for 12 structures"):
         check("water.xyz", frames, energies="short.txt", **KCAL)

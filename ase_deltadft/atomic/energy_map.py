@@ -19,8 +19,8 @@ from .metric import learn_transform
 from .potential import radial_functions
 from .sites import choose_centres, principal_embedding
 
-MOST_CENTRES = 5000
-_AXES, _DIMENSIONS = 128, 48  # principal axes that the metric may draw on, and what it keeps of them
+MOST_CENTRES = 4500
+_AXES, _DIMENSIONS = 128, 46  # principal axes that the metric may draw on, and what it keeps of them
 _WIDTHS = (2.0, 4.0, 8.0)
 _RIDGE = 1e-7
 _FEW_FRAMES = 150  # below this, five folds validate and none is left to learn a metric from

@@ -118,14 +118,14 @@ def sites_of(embedding: Embedding, batch: Batch, *, jacobian: bool = False) -> S
 def choose_centres(
     embedding: Embedding, frames: Sequence[Frame], count: int, rng: np.random.Generator
 ) -> list[Centres]:
-    """About ``count`` centres in all, shared out by the root of each element's abundance.
+    """About ``count`` centres in all, shared out by the fourth root of each element's abundance.
 
     Where the frames have too few atoms, shaken copies supply more: forces pin down many more
     weights than there are atoms.
     """
     numbers = np.concatenate([frame.numbers for frame in frames])
     abundance = (numbers[:, None] == embedding.elements).sum(axis=0)
-    shares = np.ceil(count * abundance**0.5 / np.sum(abundance**0.5)).astype(int)
+    shares = np.ceil(count * abundance**0.25 / np.sum(abundance**0.25)).astype(int)
     pool = [frames[i] for i in rng.permutation(len(frames))]
     copies = min(int(np.max(1.3 * shares / abundance)), 30)
     pool += [

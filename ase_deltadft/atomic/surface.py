@@ -13,6 +13,8 @@ from ..maps import Gradient
 from .embedding import Embedding
 from .potential import Expansion, Layout
 
+_FEW_ROWS = 8
+
 
 @dataclass(frozen=True)
 class _Element:
@@ -78,14 +80,17 @@ class AtomicSurface:
     def __call__(self, positions: np.ndarray, columns: int) -> tuple[np.ndarray, Gradient]:
         frames = len(positions)
         expansion = Expansion(self.basis, self.layout, positions.take(self.layout.order, axis=1))
+        # Before a matrix product BLAS copies both factors, which for a few rows costs more than the product.
+        # A stack of single rows is multiplied in place.
         values, kept = np.zeros((frames, columns)), []
         for element, own in self.groups:
-            x = expansion.invariants[:, own].reshape(-1, self.basis.size) @ element.axes
+            invariants = expansion.invariants[:, own].reshape(-1, self.basis.size)
+            x = (invariants[:, None] if len(invariants) <= _FEW_ROWS else invariants) @ element.axes
             x -= element.origin
-            x[:, -2] = -0.5 * np.einsum("ad,ad->a", x, x)
-            x[:, -1] = 1.0
+            x[..., -2] = -0.5 * np.square(x).sum(axis=-1)
+            x[..., -1] = 1.0
             kernel = x @ element.table
-            kernel = np.exp(kernel, out=kernel).reshape(frames, -1, kernel.shape[1])
+            kernel = np.exp(kernel, out=kernel).reshape(frames, -1, kernel.shape[-1])
             values += kernel.sum(axis=1) @ element.weights[:columns].T
             kept.append((x, kernel))
 
@@ -94,8 +99,9 @@ class AtomicSurface:
             for (element, own), (x, kernel) in zip(self.groups, kept, strict=True):
                 weights = element.weights[mix] if isinstance(mix, int) else (mix @ element.weights[:columns])[:, None]
                 # Σ w k (c - x). The table's row of ones gives Σ w k, and the axes ignore the extension.
-                sums = (kernel * weights).reshape(len(x), -1) @ element.table.T
-                slopes[:, own] = ((sums - x * sums[:, -2:-1]) @ element.axes.T).reshape(frames, -1, self.basis.size)
+                sums = (kernel * weights).reshape(*x.shape[:-1], -1) @ element.table.T
+                sums -= x * sums[..., -2:-1]
+                slopes[:, own] = (sums @ element.axes.T).reshape(frames, -1, self.basis.size)
             by_pair = expansion.pull_back(slopes[:, :, None])[:, :, 0]
             return (by_pair.sum(axis=1) - by_pair.sum(axis=2)).take(self.layout.restore, axis=1)
 

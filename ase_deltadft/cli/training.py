@@ -122,7 +122,7 @@ def label(data: str, **options: Any) -> None:
 @click.argument("data", nargs=-1, required=True)
 @output_option("The model, such as molecule.joblib.")
 @click.option("--representation", default="atomic", type=click.Choice(["atomic", "fourier"], case_sensitive=False))
-@click.option("--centres", type=int, help="atomic: most kernel centres; fewer are faster.  [default: 5000]")
+@click.option("--centres", type=int, help="atomic: most kernel centres; fewer are faster.  [default: 4500]")
 @click.option(
     "--density",
     type=click.Choice(["learned", "scf", "sad"]),

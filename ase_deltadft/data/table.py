@@ -88,8 +88,10 @@ def _energy_column(path: Path, headings: list[str], rows: list[list[str]], wante
         names = [(heading, re.split(r"\s*[(\[]", heading)[0], str(c + 1)) for c, heading in enumerate(headings)]
         found = [c for c in numeric if wanted.lower() in names[c]]
     else:
-        found = [c for c in numeric if headings[c] not in _ID_HEADINGS] or numeric
-        found = [c for c in found if not all(cell.isdecimal() for cell in columns[c] if cell)] or found
+        found = [c for c in numeric if headings[c] not in _ID_HEADINGS]
+        found = [c for c in found if not all(cell.isdecimal() for cell in columns[c] if cell)]
+        if not found:
+            raise DataError(f"{path} has no column of decimal numbers, such as -76.3421: a row is {rows[0]}.")
         found = [c for c in found if re.match(r".*energ|e\b|e_", headings[c])] or found
     if len(found) != 1:
         listed = ", ".join(repr(headings[c] or str(c + 1)) for c in numeric)
@@ -123,9 +125,11 @@ def read_table(path: Path, column: str | None = None) -> EnergyTable:
     data = [i for i in filled if is_data(i)]
     if not data:
         raise DataError(f"{path} holds no numbers. Expected one energy a row.")
-    # A title may hold a number too, so the table starts at the first row with no more words than most.
+    # A title may hold a number too, so the table starts at the first row with no more words than
+    # most, or that begins with a frame number.
     words = {i: sum(number(cell) is None and cell.lower() not in _MISSING for cell in cells[i]) for i in data}
-    first = next(i for i in data if words[i] <= median_low(words.values()))
+    usual = median_low(words.values())
+    first = next(i for i in data if words[i] <= usual or (cells[i][0].isdecimal() and width(i) == width(data[-1])))
     above = [i for i in filled if i < first]
     body = [i for i in filled if first <= i <= data[-1] and not lines[i].startswith("#")]
     body = [i for i in body if not above or cells[i] != cells[above[-1]]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +17,7 @@ from ase import Atoms
 from ..errors import BundleError, OptionError, StructureError
 from ..files import PathLike
 from ..levels import CCLevel, DFTLevel
-from ..maps import Maps
+from ..maps import Calibration, Maps
 from ..structure import check_composition, formula, stated_state
 from . import storage
 from .molecules import Molecule
@@ -47,13 +47,17 @@ def geometry_key(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """In eV: the least standard deviation of each energy, and the direct model's at the edge of its range.
-    A force component's is ``force_ratio`` (1/Å) times the energy's."""
+    """``limit`` is the direct model's standard deviation at the edge of its range, in eV. A force component's
+    is ``force_ratio`` (1/Å) times the energy's."""
 
-    direct_floor: float
-    delta_floor: float
+    direct: Calibration
+    delta: Calibration
     limit: float
     force_ratio: float
+
+    @classmethod
+    def fromdict(cls, stored: dict[str, Any]) -> Uncertainty:
+        return replace(cls(**stored), direct=Calibration(**stored["direct"]), delta=Calibration(**stored["delta"]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,7 +180,7 @@ class Bundle:
             [Molecule.fromdict(molecule) for molecule in metadata["molecules"]],
             DFTLevel(**metadata["dft"]),
             CCLevel(**metadata["cc"]),
-            Uncertainty(**metadata["uncertainty"]),
+            Uncertainty.fromdict(metadata["uncertainty"]),
             metadata["validation"],
             metadata["provenance"],
             arrays["training_keys"],

@@ -9,7 +9,7 @@ from ase import Atoms
 
 from ..errors import DataError, ExtrapolationError, StructureError
 from ..graph import bond_limits
-from ..maps import COLUMNS, DELTA, DFT, DIRECT, DRAWS
+from ..maps import COLUMNS, DELTA, DFT, DIRECT
 from ..numerics.minimise import FINITE_DIFFERENCE, central_difference, displaced, hessian
 from ..prior import MorsePrior
 from ..structure import checked_distances
@@ -86,19 +86,20 @@ class Predictor:
         values, gradient = self.surface(positions, count)
         values += self._offsets[:count]
         draws = values[:, DIRECT + 1 : DELTA]
-        uncertainty = np.sqrt(np.square(draws).sum(axis=1) + scales.direct_floor**2)
-        energy, doubt = values[:, column], uncertainty / scales.limit
+        spread = scales.direct.spread(draws)
+        energy, doubt = values[:, column], spread / scales.limit
         mix: np.ndarray | int = column
         if doubt.max() > 1:
             t, gap = np.clip((doubt - 1) / 2, 0, 1), self._far[column] - energy
             faded = t**3 * (10 - 15 * t + 6 * t * t)
             energy, mix = energy + faded * gap, np.zeros_like(values)
             mix[:, column] = 1 - faded
-            slope = gap * 15 * (t * (1 - t)) ** 2 / (scales.limit * uncertainty)
+            slope = gap * 15 * (t * (1 - t)) ** 2 / (scales.limit * spread)
             mix[:, DIRECT + 1 : DELTA] = slope[:, None] * draws
         if column == DELTA:
-            own = values[:, DELTA + 1 : DELTA + 1 + DRAWS]
-            uncertainty = np.sqrt(np.square(own).sum(axis=1) + scales.delta_floor**2)
+            uncertainty = scales.delta.deviation(scales.delta.spread(values[:, DELTA + 1 :]))
+        else:
+            uncertainty = scales.direct.deviation(spread)
         slopes = gradient(mix) if forces else np.empty((len(positions), 0, 3))
         if self._prior and column != DELTA:
             prior, prior_slopes = self._prior(positions)

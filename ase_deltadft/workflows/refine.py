@@ -63,7 +63,7 @@ def _survey(
         result = predictor(positions, "correction", forces=False)
         typical = kinds == "thermal" if "thermal" in kinds else kinds == "minimum"
         delta = max(delta, _MEAN_ABSOLUTE * result.uncertainty[typical].mean())
-        direct = max(direct, _MEAN_ABSOLUTE * result.doubt[typical].mean() * bundle.uncertainty.limit)
+        direct = max(direct, _MEAN_ABSOLUTE * predictor(positions[typical], forces=False).uncertainty.mean())
         outside += int(np.sum(result.doubt[kinds != "turned"] > 1)) + ("thermal" not in kinds)
         # Half are the least certain of all, and half the least certain at the temperature that counts.
         ranked = np.argsort(-result.doubt)

@@ -106,7 +106,9 @@ def _assemble(fitted: Fitted, data: TrainingSet, groups: list[list[Frame]], theo
         [_molecule(frames, row, fitted.maps.prior) for frames, row in zip(groups, offsets, strict=True)],
         theory.dft,
         theory.cc,
-        Uncertainty(fitted.direct.floor, fitted.delta.floor, limit, fitted.force_ratio or _USUAL_FORCE_RATIO),
+        Uncertainty(
+            fitted.direct.calibration, fitted.delta.calibration, limit, fitted.force_ratio or _USUAL_FORCE_RATIO
+        ),
         {"delta": fitted.delta.error, "direct": fitted.direct.error, "energy_map": fitted.dft.error},
         {"version": __version__, "dft_labels": len(data), "cc_labels": len(data.with_cc)}
         | {"settings": fitted.settings, "relevant_dimensions": fitted.dimensions},
@@ -172,7 +174,7 @@ def train(
 ) -> Bundle:
     """Fit a bundle to one or more data sets, and save it to ``output``. Test frames are left out.
 
-    ``centres`` caps the size of the atomic representation (5000). The fourier one takes ``density``
+    ``centres`` caps the size of the atomic representation (4500). The fourier one takes ``density``
     ("learned", "scf" or "sad"), ``density_maps`` ("separate" or "combined") and ``symmetry``.
     """
     if output is not None:
