@@ -131,6 +131,26 @@ def test_symmetry_helps(bundle, near_minimum, water_labels):
     assert mae(bundle, near_minimum[32:], "direct") < mae(without, near_minimum[32:], "direct")
 
 
+@pytest.mark.parametrize("length", [0.55, 1.6, 3.0, 20.0])
+def test_far_from_the_data_both_representations_stop(bundle, water, length):
+    water.set_distance(0, 1, length, fix=0)
+    for model in (bundle, "water") if length > 2 else (bundle,):
+        with pytest.raises(dd.ExtrapolationError):
+            dd.DeltaDFT(model, "direct").get_potential_energy(water)
+
+
+def test_densities_can_be_added_to_imported_dft_energies(near_minimum):
+    bare = [
+        Frame(f.numbers, f.positions, dft_energy=f.dft_energy + 9, cc_energy=f.cc_energy) for f in near_minimum[:10]
+    ]
+    dd.DataSet("own.db").add(bare, EXTERNAL)
+    with pytest.raises(dd.DataError, match="--densities"):
+        dd.train("own.db", representation="fourier")
+    dd.label("own.db", densities=True)
+    frame = dd.DataSet("own.db").frames()[3]
+    assert frame.dft_energy == bare[3].dft_energy and frame.density == pytest.approx(near_minimum[3].density, abs=1e-3)
+
+
 def test_respa_runs_on_it(bundle, water):
     water.calc = dd.DeltaDFT(bundle)
     start = water.get_total_energy()

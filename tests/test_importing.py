@@ -145,6 +145,16 @@ def test_dft_energies_and_forces_through_ase_whatever_the_constraints(frames, na
     assert stored[3].dft_forces == pytest.approx(frames[3].dft_forces, abs=1e-6)
 
 
+def test_extxyz_with_its_own_order_of_columns_and_mixed_stated_levels(frames):
+    comment = "Properties=id:I:1:pos:R:3:species:S:1 energy={:.8f} level=CCSD(T)/aug-cc-pVTZ"
+    text = xyz_text(frames, comment, "7 {1:.8f} {2:.8f} {3:.8f} {0}")
+    Path("water.extxyz").write_text(text)
+    check("water.extxyz", frames, **KCAL)
+    Path("water.extxyz").write_text(text.replace("aug-", "", 1))
+    with pytest.raises(dd.LevelError, match="Mixed levels"):
+        check("water.extxyz", frames, **KCAL | {"level": "CCSD(T)"})
+
+
 def test_export_then_import_energies_from_a_table(frames, water_labels):
     bare = [Frame(f.numbers, f.positions, dft_energy=f.dft_energy) for f in frames]
     dd.DataSet("data.db").add(bare, type(water_labels[1])(dft=water_labels[1].dft))

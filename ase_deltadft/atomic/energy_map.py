@@ -50,6 +50,7 @@ def _folds(data: TrainingSet) -> np.ndarray:
 def _require_room(data: EnergyData, centres: int, memory_GB: float | None) -> None:
     matrices = 3 + 3 * (data.fold.max() + 1)
     held = 2 * data.rows[data.fold >= 0].sum() + 3 * max(1200, data.rows.max())
+    held = max(held, 4 * min(len(data.frames), 12_000))  # the Δ map keeps a few copies of one row a frame
     cache = min(_CACHE_BYTES, 8 * _AXES * np.sum(data.rows**2) / 3)
     require_memory(
         3e8 + max(2 * cache, 8 * centres * (matrices * centres + held)),

@@ -26,7 +26,7 @@ from .frames import Frame, by_formula, first_copies
 from .reading import cube_files, forces_of, read_frames, stated_energy, stated_unit
 from .table import read_table
 
-_LEVEL_KEYS = ("level", "theory", "level_of_theory")
+_LEVEL_KEYS = ("level", "theory", "level_of_theory", "method", "basis")
 _XTB_FRAMES = 24
 
 
@@ -47,15 +47,13 @@ def _words(level: str) -> set[str]:
 
 def _check_stated_levels(structures: Sequence[Atoms], declared: str, source: object) -> None:
     """A file's own note of its level may name the program or leave out the basis, but not differ."""
-    stated = {str(a.info[key]) for a in structures for key in _LEVEL_KEYS if key in a.info} - {"", "unknown"}
-    for text in sorted(stated):
-        if not (_words(declared) <= _words(text) or _words(text) <= _words(declared)):
-            cause = f"Mixed levels of theory: {source} holds {sorted(stated)}" if len(stated) > 1 else None
-            raise LevelError(
-                f"{cause}. Split the file by level."
-                if cause
-                else f"{source} states its level of theory as {text!r}, not {declared!r}. Declare that level."
-            )
+    notes = {" ".join(str(a.info[key]) for key in _LEVEL_KEYS if key in a.info) for a in structures}
+    stated = {frozenset(_words(note)): note for note in sorted(notes - {"", "unknown"})}
+    if len(stated) > 1:
+        raise LevelError(f"Mixed levels of theory: {source} holds {list(stated.values())}. Split the file by level.")
+    for words, note in stated.items():
+        if not (_words(declared) <= words or words <= _words(declared)):
+            raise LevelError(f"{source} states its level of theory as {note!r}, not {declared!r}. Declare that level.")
 
 
 def _energy_columns(

@@ -29,6 +29,7 @@ ENERGY_KEYS = (
 )
 _PAIR = re.compile(r"""(?<![^\s,;"])([A-Za-z_][\w\-()/]*)\s*[=:]\s*("[^"]*"|'[^']*'|[^\s,;]+(?:,\d+)?)""")
 _DECIMAL = re.compile(rf"(?<![\w./-])(?=[-+]?\d*\.\d){NUMBER}(?![\d.])")
+_OTHER_COLUMNS = re.compile(r'Properties="?(?!"|species:S:1:pos:)', re.I)
 _LAYOUT_KEYS = {"properties": "Properties", "lattice": "Lattice", "pbc": "pbc"}
 
 
@@ -53,7 +54,10 @@ def _blocks(path: Path) -> Iterator[tuple[int, str, list[str]]]:
     """Each frame's first line number, comment and atom lines."""
     lines = read_lines(path)
     cells = [_cells(line) for line in lines]
-    atoms = [_atom_line(own) for own in cells]
+    if any(_OTHER_COLUMNS.search(line) for line in lines[:5]):  # a program wrote it, so its lines are clean
+        atoms = [line if len(own) > 3 and "=" not in line else None for line, own in zip(lines, cells, strict=True)]
+    else:
+        atoms = [_atom_line(own) for own in cells]
     counts = [len(own) == 1 and own[0].isdecimal() for own in cells]
     filled = [i for i, own in enumerate(cells) if own and not (lines[i].lstrip().startswith("#") and not counts[i - 1])]
     if not any(counts):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 from ase import units
@@ -18,7 +20,7 @@ from ..progress import Progress
 from ..resources import require_memory
 from .alignment import Aligner
 from .densities import Density, coefficients
-from .density_map import FOLDS, fit_density_map
+from .density_map import FOLDS, DensityMap, fit_density_map
 from .energy_maps import EnergyFitter, EnergyMap
 from .potential import Potentials
 from .scaffold import Scaffold
@@ -79,6 +81,28 @@ def _energy_maps(
     return {label: fitter.fit(index, data[index].targets(label), rng) for label, index in frames.items()}
 
 
+def _learned(
+    data: TrainingSet,
+    potentials: Callable[[float], Potentials],
+    points: np.ndarray,
+    turns: np.ndarray,
+    combined: bool,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[float, DensityMap, dict[str, EnergyMap]]:
+    """The γ with the best energies, and its maps. The γ that predicts the density best would be narrower."""
+    tried = {}
+
+    def cost(gamma: float) -> float:
+        for _ in progress([0], f"Fitting the maps at γ = {gamma} Å"):
+            hk = fit_density_map(potentials(gamma), data.molecule, points, turns, combined)
+            tried[gamma] = hk, _energy_maps(data, hk.seen, hk.unseen, turns, rng)
+        return float(np.prod([m.head.error for m in tried[gamma][1].values()]) ** (1 / 3))
+
+    (gamma,) = descend(cost, [_GAMMAS], [2], [[1]])
+    return gamma, *tried[gamma]
+
+
 def fit(
     data: TrainingSet,
     rng: np.random.Generator,
@@ -112,18 +136,8 @@ def fit(
     arrays |= {"charges": charges, "positions": positions, "molecule": data.molecule, "turns": turns}
     settings = {"density": density, "operations": group.order, "components": seen.shape[1], "box": side}
     if density == "learned":
-        tried = {}
-
-        def cost(gamma: float) -> float:
-            potentials = Potentials(charges, positions, gamma, scaffold.operations)
-            for _ in progress([0], f"Fitting the maps at γ = {gamma} Å"):
-                hk = fit_density_map(potentials, data.molecule, seen, turns, density_maps == "combined")
-                tried[gamma] = hk, _energy_maps(data, hk.seen, hk.unseen, turns, rng)
-            return float(np.prod([m.head.error for m in tried[gamma][1].values()]) ** (1 / 3))
-
-        # The γ that predicts the density best is narrower than the one that gives the best energies.
-        (gamma,) = descend(cost, [_GAMMAS], [2], [[1]])
-        hk, maps = tried[gamma]
+        potentials = partial(Potentials, charges, positions, operations=scaffold.operations)
+        gamma, hk, maps = _learned(data, potentials, seen, turns, density_maps == "combined", rng, progress)
         arrays |= {"points": hk.seen, "density_means": hk.means, "density_weights": hk.weights}
         settings |= {"density_maps": density_maps, "gamma": gamma, "sigma": hk.sigma, "ridge": hk.ridge}
     else:

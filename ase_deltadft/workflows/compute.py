@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -20,6 +20,8 @@ from .workers import LocalWorkers, dask_workers
 logger = logging.getLogger(__name__)
 
 _CLUSTER_MEMORY_GB = 4.0
+
+Outcomes = Generator[tuple[Frame, BaseException | None], None, None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,9 +116,7 @@ def _calculate(
         return coupled_cluster_energy(numbers, positions, level, threads=threads, memory_GB=memory_GB)
 
 
-def compute(
-    frames: Sequence[Frame], level: DFTLevel | CCLevel, workers: Workers
-) -> Iterator[tuple[Frame, BaseException | None]]:
+def compute(frames: Sequence[Frame], level: DFTLevel | CCLevel, workers: Workers) -> Outcomes:
     """Each frame with its new label, or as it was with the error that cost it that label."""
     if not frames:
         return

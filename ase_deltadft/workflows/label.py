@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -17,12 +18,11 @@ from ..errors import LevelError, OptionError, require_choice
 from ..files import PathLike
 from ..levels import EXTERNAL, PYSCF, CCLevel, DFTLevel
 from ..progress import Progress, silent
-from .compute import Workers, announce, compute
+from .compute import Outcomes, Workers, announce, compute
 from .pick import STRATEGIES, pick_frames
 
 logger = logging.getLogger(__name__)
 AnyLevel = TypeVar("AnyLevel", DFTLevel, CCLevel)
-Outcomes = Iterable[tuple[Frame, BaseException | None]]
 
 
 @dataclass
@@ -58,7 +58,7 @@ def _require_built_in(level: DFTLevel | CCLevel, data: PathLike, flag: str) -> N
         )
 
 
-def _with_calculator(frames: Sequence[Frame], baseline: CalculatorBaseline) -> Iterator[tuple[Frame, Exception | None]]:
+def _with_calculator(frames: Sequence[Frame], baseline: CalculatorBaseline) -> Outcomes:
     for frame in frames:
         try:
             yield frame.with_dft(baseline.run(frame.numbers, frame.positions)), None
@@ -66,16 +66,10 @@ def _with_calculator(frames: Sequence[Frame], baseline: CalculatorBaseline) -> I
             yield frame, error
 
 
-def _store(outcomes: Outcomes, dataset: DataSet, theory: Theory, failures: dict[int, str]) -> int:
-    count = 0
-    for frame, error in outcomes:
-        if error is None:
-            dataset.store(frame, theory)
-            count += 1
-        else:
-            failures[frame.id] = str(error) or type(error).__name__
-            logger.warning("Frame %d got no label: %s", frame.id, failures[frame.id])
-    return count
+def _only_densities(frames: Sequence[Frame], theory: Theory, workers: Workers) -> Outcomes:
+    stored = {frame.id: frame for frame in frames}
+    for new, error in compute(frames, DFTLevel(charge=theory.charge, spin=theory.spin), workers):
+        yield replace(stored[new.id], density=new.density), error
 
 
 def cc_frames(frames: Sequence[Frame], cc: int, cc_test: int, pick: str, seed: int) -> list[Frame]:
@@ -129,20 +123,26 @@ def label(
         _require_built_in(target, data, f"--cc {cc}")
         announce(due, target, workers)
 
-    outcomes: Outcomes = compute(missing, dft, workers)
-    if baseline is not None:
-        outcomes = _with_calculator(missing, CalculatorBaseline(baseline, theory.charge, theory.spin, box))
+    def store(outcomes: Outcomes, name: str, count: int, theory: Theory) -> int:
+        failed = len(done.failures)
+        with closing(outcomes):  # if a label cannot be stored, the calculations still queued must not run on
+            for frame, error in progress(outcomes, name, count):
+                if error is None:
+                    dataset.store(frame, theory)
+                else:
+                    done.failures[frame.id] = str(error) or type(error).__name__
+                    logger.warning("Frame %d got no label: %s", frame.id, done.failures[frame.id])
+        return count - (len(done.failures) - failed)
+
     if missing:
-        done.dft = _store(progress(outcomes, dft.name, len(missing)), dataset, replace(theory, dft=dft), done.failures)
-        frames = dataset.frames()
+        own = baseline is not None and CalculatorBaseline(baseline, theory.charge, theory.spin, box)
+        outcomes = _with_calculator(missing, own) if own else compute(missing, dft, workers)
+        done.dft, frames = store(outcomes, dft.name, len(missing), replace(theory, dft=dft)), dataset.frames()
         check_against_dft(frames, dft)
-    if densities and (bare := {frame.id: frame for frame in frames if frame.density is None}):
-        outcomes = compute(list(bare.values()), DFTLevel(charge=theory.charge, spin=theory.spin), workers)
-        outcomes = ((replace(bare[new.id], density=new.density), error) for new, error in outcomes)
-        _store(progress(outcomes, "Densities", len(bare)), dataset, theory, done.failures)
-        frames = dataset.frames()
+    frames = [frame for frame in frames if frame.dft_energy is not None]
+    if densities and (bare := [frame for frame in frames if frame.density is None]):
+        store(_only_densities(bare, theory, workers), "Densities", len(bare), theory)
     if due:
-        due = cc_frames([frame for frame in frames if frame.dft_energy is not None], cc, cc_test, pick, seed)
-        outcomes = progress(compute(due, target, workers), target.name, len(due))
-        done.cc = _store(outcomes, dataset, replace(theory, cc=target), done.failures)
+        due = cc_frames([frame for frame in frames if frame.id not in done.failures], cc, cc_test, pick, seed)
+        done.cc = store(compute(due, target, workers), target.name, len(due), replace(theory, cc=target))
     return done
