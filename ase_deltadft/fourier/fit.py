@@ -44,25 +44,21 @@ def _require_room(frames: int, group: PointGroup, memory_GB: float | None) -> No
     largest = max(bases.shape[1] for bases in group.families) * frames
     stack, copies = group.order * frames**2, group.order * frames * MOST_COMPONENTS
     require_memory(
-        5e8 + 8 * max(stack + 130_000 * frames, 4 * stack + 4 * largest**2 + 4 * copies),
+        5e8 + 8 * max(stack + 130_000 * frames, 5 * stack + 4 * largest**2 + 4 * copies),
         f"Training the fourier representation on {frames} frames with {group.order} symmetry operations",
         "Use fewer frames, or the atomic representation.",
         memory_GB,
     )
 
 
-def _inner_products(
-    densities: list[Density], side: float, operations: np.ndarray, group: PointGroup, progress: Progress
-) -> np.ndarray:
-    """⟨n_i, g n_j⟩ as (operations, frames, frames)."""
-    basis, gram = FourierBasis(side), np.empty((group.order, len(densities), len(densities)))
+def _inner_products(densities: list[Density], side: float, operations: np.ndarray, progress: Progress) -> np.ndarray:
+    """⟨g⁻¹ n_i, n_j⟩ as (operations, frames, frames)."""
+    basis, products = FourierBasis(side), np.empty((len(operations), len(densities), len(densities)))
     vectors = coefficients(basis, densities)
-    for g in progress(np.flatnonzero(group.inverse >= np.arange(group.order)), "Fourier coefficients"):
-        copies = coefficients(basis, [density.moved_by(operations[g]) for density in densities]) if g else vectors
-        products = vectors @ copies.T
-        gram[g] = (products + products.T) / 2 if group.inverse[g] == g else products
-        gram[group.inverse[g]] = gram[g].T.copy()
-    return gram
+    for g, operation in enumerate(progress(operations, "Fourier coefficients")):
+        copies = coefficients(basis, [density.moved_by(operation.T) for density in densities]) if g else vectors
+        products[g] = copies @ vectors.T
+    return products
 
 
 def _padded(arrays: list[np.ndarray]) -> np.ndarray:
@@ -128,7 +124,9 @@ def fit(
     ]
     charges, positions = _padded([d.numbers for d in densities]), _padded([d.positions for d in densities])
     side = max(20 * units.Bohr, 2 * float(np.linalg.norm(positions, axis=2).max()) + 4.0)
-    gram = _inner_products(densities, side, scaffold.operations, group, progress)
+    products = _inner_products(densities, side, scaffold.operations, progress)
+    # On a cubic lattice of frequencies, a rotation is an isometry to a few digits only. This makes it exact.
+    gram = (products + products[group.inverse].transpose(0, 2, 1)) / 2
     seen, turns = group.principal_components(gram, MOST_COMPONENTS, _VARIANCE_LOST)
     del gram
 
@@ -141,9 +139,10 @@ def fit(
         arrays |= {"points": hk.seen, "density_means": hk.means, "density_weights": hk.weights}
         settings |= {"density_maps": density_maps, "gamma": gamma, "sigma": hk.sigma, "ridge": hk.ridge}
     else:
+        arrays["density_weights"] = seen / np.square(seen @ turns).sum(axis=(0, 1))
+        seen = np.sum(products @ arrays["density_weights"] @ turns, axis=0)  # as a prediction will find them
         maps = _energy_maps(data, seen, seen, turns, rng)
         arrays |= {"points": seen, "densities": _padded([d.coefficients for d in densities])}
-        arrays["density_weights"] = seen / np.square(seen @ turns).sum(axis=(0, 1))
         settings["level"] = asdict(level)
 
     settings["energy_maps"] = {
