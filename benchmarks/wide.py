@@ -81,6 +81,7 @@ def interface_times(path):
     images = [Atoms(atoms.numbers, atoms.positions + rng.normal(0, 0.01, (len(atoms), 3))) for _ in range(300)]
     atoms.calc, geometries = dd.DeltaDFT(bundle, "direct", extrapolate=True), [image.positions for image in images]
     numerical = dd.DeltaDFT(bundle, "direct", force_method="finite-difference", extrapolate=True)
+    covered = len(atoms) < 50  # the largest model has seen one well only
     first = f"import ase_deltadft as d; c = d.DeltaDFT({str(path)!r}, 'direct'); c.get_forces(c.bundle.minimum())"
     with tempfile.TemporaryDirectory() as folder:
         ase.io.write(xyz := Path(folder) / "frames.xyz", images)
@@ -91,7 +92,7 @@ def interface_times(path):
         **step_times(bundle),
         "Hessian": seconds(lambda: atoms.calc.get_hessian(atoms)),
         "finite-difference forces": call_time(numerical, atoms, geometries[:2], rounds=3),
-        "conformers, 6 starts": seconds(lambda: dd.search_conformers(atoms, max_starts=6)),
+        "conformers, 6 starts": seconds(lambda: dd.search_conformers(atoms, max_starts=6)) if covered else np.nan,
         "import, a frame": importing,
         "loading": seconds(lambda: dd.Bundle.load(path)),
         "first result of a process": seconds(lambda: subprocess.run([sys.executable, "-c", first], check=True)),

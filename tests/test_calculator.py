@@ -192,6 +192,19 @@ def test_uncertainty_grows_as_a_bond_is_pulled_and_then_stops_the_direct_mode(et
     assert caught.value.atoms.positions == pytest.approx(atoms.positions)
 
 
+@given(st.floats(0.55, 2.0), st.floats(0.0, 0.3), st.integers(0, 10**6).map(np.random.default_rng))
+def test_the_direct_surface_has_no_holes_and_true_forces_outside_its_data(ethanol_bundle, scale, shake, rng):
+    atoms = ethanol_bundle.minimum()
+    predictor = dd.DeltaDFT(ethanol_bundle, "direct").predictor(atoms)
+    stack = atoms.positions + np.linspace(0, 1, 30)[:, None, None] * (
+        (scale - 1) * atoms.positions + rng.normal(0, shake, (9, 3))
+    )
+    result, step = predictor(stack), 1e-5 * rng.normal(size=(9, 3))
+    assert result.energy.min() > result.energy[0] - 1e-6
+    change = predictor(stack + step).energy - predictor(stack - step).energy
+    assert change == pytest.approx(-2 * np.tensordot(result.forces, step), rel=1e-3, abs=1e-7)
+
+
 def test_far_from_the_data_delta_fades_smoothly_to_a_constant_and_says_so_once(ethanol_bundle):
     atoms, doubts = attach(ethanol_bundle.minimum(), "correction", ethanol_bundle), []
     with warnings.catch_warnings(record=True) as said:

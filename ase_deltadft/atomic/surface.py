@@ -18,12 +18,20 @@ _FEW_ROWS = 8
 
 @dataclass(frozen=True)
 class _Element:
-    """One element's arrays, laid out for speed. With x extended by (-|x|² / 2, 1), k = exp(x @ table)."""
+    """One element's arrays, laid out for speed. With x extended by (-|x|² / 2, 1), k = exp(x @ table).
+
+    The kernel is wide and its weights are large, so sums are taken over k - 1, which has far less round-off.
+    """
 
     table: np.ndarray
     weights: np.ndarray
     axes: np.ndarray
     origin: np.ndarray
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """Σ w c, Σ w and one unused sum, for each column."""
+        return self.weights @ self.table.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,32 +82,40 @@ class AtomicSurface:
     """The maps for one list of atoms."""
 
     def __init__(self, maps: AtomicMaps, layout: Layout) -> None:
+        # glibc keeps as much freed memory as twice the largest block it has seen. Without this one it would hand
+        # a large molecule's work arrays back after every call, and fetching them again doubles the call's time.
+        np.empty(30_000_000, np.uint8)
         self.basis, self.layout = maps.embedding.basis, layout
         self.groups = [(maps._elements[element], own) for element, own in layout.groups]
+        self.constants = np.sum([e.moments[:, -2] * (own.stop - own.start) for e, own in self.groups], axis=0)
 
     def __call__(self, positions: np.ndarray, columns: int) -> tuple[np.ndarray, Gradient]:
         frames = len(positions)
         expansion = Expansion(self.basis, self.layout, positions.take(self.layout.order, axis=1))
-        # Before a matrix product BLAS copies both factors, which for a few rows costs more than the product.
-        # A stack of single rows is multiplied in place.
-        values, kept = np.zeros((frames, columns)), []
+        values, kept = self.constants[None, :columns].repeat(frames, axis=0), []
         for element, own in self.groups:
             invariants = expansion.invariants[:, own].reshape(-1, self.basis.size)
+            # Before a matrix product BLAS copies both factors, which for a few rows costs more than the product.
+            # A stack of single rows is multiplied in place.
             x = (invariants[:, None] if len(invariants) <= _FEW_ROWS else invariants) @ element.axes
             x -= element.origin
             x[..., -2] = -0.5 * np.square(x).sum(axis=-1)
             x[..., -1] = 1.0
             kernel = x @ element.table
-            kernel = np.exp(kernel, out=kernel).reshape(frames, -1, kernel.shape[-1])
+            kernel = np.expm1(kernel, out=kernel).reshape(frames, -1, kernel.shape[-1])
             values += kernel.sum(axis=1) @ element.weights[:columns].T
             kept.append((x, kernel))
 
         def gradient(mix: np.ndarray | int) -> np.ndarray:
             slopes = np.empty_like(expansion.invariants)
             for (element, own), (x, kernel) in zip(self.groups, kept, strict=True):
-                weights = element.weights[mix] if isinstance(mix, int) else (mix @ element.weights[:columns])[:, None]
+                if isinstance(mix, int):
+                    weights, moments = element.weights[mix], element.moments[mix]
+                else:
+                    weights = (mix @ element.weights[:columns])[:, None]
+                    moments = (mix @ element.moments[:columns]).repeat(kernel.shape[1], axis=0).reshape(x.shape)
                 # Σ w k (c - x). The table's row of ones gives Σ w k, and the axes ignore the extension.
-                sums = (kernel * weights).reshape(*x.shape[:-1], -1) @ element.table.T
+                sums = (kernel * weights).reshape(*x.shape[:-1], -1) @ element.table.T + moments
                 sums -= x * sums[..., -2:-1]
                 slopes[:, own] = (sums @ element.axes.T).reshape(frames, -1, self.basis.size)
             by_pair = expansion.pull_back(slopes[:, :, None])[:, :, 0]

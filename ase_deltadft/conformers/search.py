@@ -42,14 +42,19 @@ def placed(atoms: Atoms, positions: np.ndarray) -> Atoms:
 
 def _descend(predictor: Predictor, positions: np.ndarray, known: Iterable[np.ndarray]) -> np.ndarray | None:
     """A minimum of the direct model, or ``None`` if it is a known one. Saddle points are stepped off."""
-    for _ in range(8):
-        positions, _, converged = minimise(predictor.energy_and_forces, positions, _FMAX)
+    curvature = None
+    for _ in range(12):
+        # A long, floppy molecule converges far sooner with a fresh Hessian now and then.
+        positions, _, converged = minimise(
+            predictor.energy_and_forces, positions, _FMAX, curvature=curvature, steps=250
+        )
         if any(any(superpositions(predictor.numbers, positions, other)) for other in known):
             return None
-        values, modes = internal_modes(predictor.hessian(positions), positions)
+        values, modes = internal_modes(curvature := predictor.hessian(positions), positions)
         if converged and values[0] > _FLAT:
             return positions
-        positions = positions + 0.25 * modes[:, 0].reshape(-1, 3)
+        if converged:
+            positions = positions + 0.25 * modes[:, 0].reshape(-1, 3)
     return None
 
 
@@ -65,7 +70,7 @@ def _direct_minima(atoms: Atoms, most: int, rng: np.random.Generator, progress: 
     if doubts.min() > 1:
         raise predictor.outside(relaxed, float(doubts.min()))
     if not found:
-        raise ConvergenceError("No start relaxed to a minimum of the direct model. Check the structure.")
+        raise ConvergenceError("No start relaxed to a minimum of the direct model. Extend it with `deltadft refine`.")
     if outside := int(np.sum(doubts > 1)):
         message = (
             f"{outside} of {len(found)} minima lay outside the model's training data and were dropped, so the "

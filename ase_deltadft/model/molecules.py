@@ -26,13 +26,14 @@ class Molecule:
     """In eV and Å, with the atoms in one order throughout.
 
     ``bonds`` lists each bond pattern of the training frames. ``offsets`` are added to the maps' columns.
-    Far from the data, Δ tends to ``mean_delta``, and the direct energy to the prior plus ``ceiling``.
+    Far from the data, Δ tends to ``mean_delta``, and the direct energy stays above ``ceiling``.
     """
 
     numbers: list[int]
     bonds: list[list[list[int]]]
     offsets: list[float]
     mean_delta: float
+    mean_prior: float
     ceiling: float
     minimum: list[list[float]]
     references: list[Reference]

@@ -35,7 +35,7 @@ class Predictor:
     """A bundle, bound to one list of atoms.
 
     A target is "direct", "correction" (the Δ map) or "dft" (the energy map). As the doubt goes from 1 to 3,
-    the kernel part of each fades smoothly to a constant, which leaves the prior or DFT in charge.
+    each fades smoothly: Δ to a constant, which leaves DFT in charge, and the others to a wall built on the prior.
     """
 
     def __init__(self, bundle: Bundle, atoms: Atoms) -> None:
@@ -43,12 +43,7 @@ class Predictor:
         self.molecule = molecule = bundle.molecule_of(atoms)
         self.surface = bundle.maps.surface(self.numbers)
         self._offsets = np.array(molecule.offsets)
-        self._prior = MorsePrior(self.numbers) if bundle.maps.prior else None
-        self._far = {
-            DIRECT: molecule.ceiling,
-            DELTA: molecule.mean_delta,
-            DFT: molecule.ceiling - molecule.mean_delta,
-        }
+        self._prior = MorsePrior(self.numbers)
         self._bond_limits = bond_limits(self.numbers)
         self._admitted: set[bytes] = set()
 
@@ -88,23 +83,36 @@ class Predictor:
         draws = values[:, DIRECT + 1 : DELTA]
         spread = scales.direct.spread(draws)
         energy, doubt = values[:, column], spread / scales.limit
+        outside, with_prior = doubt.max() > 1, self.bundle.maps.prior and column != DELTA
+        prior, prior_slopes = self._prior(positions) if with_prior or outside else (0 * energy, 0 * positions)
+        energy = energy + prior if with_prior else energy
         mix: np.ndarray | int = column
-        if doubt.max() > 1:
-            t, gap = np.clip((doubt - 1) / 2, 0, 1), self._far[column] - energy
+        if outside:
+            far, by_prior = self._far(prior, column)
+            t, gap = np.clip((doubt - 1) / 2, 0, 1), far - energy
             faded = t**3 * (10 - 15 * t + 6 * t * t)
             energy, mix = energy + faded * gap, np.zeros_like(values)
             mix[:, column] = 1 - faded
-            slope = gap * 15 * (t * (1 - t)) ** 2 / (scales.limit * spread)
-            mix[:, DIRECT + 1 : DELTA] = slope[:, None] * draws
+            mix[:, DIRECT + 1 : DELTA] = (gap * 15 * (t * (1 - t)) ** 2 / (scales.limit * spread))[:, None] * draws
+            prior_slopes *= ((1 - faded) * with_prior + faded * by_prior)[:, None, None]
         if column == DELTA:
             uncertainty = scales.delta.deviation(scales.delta.spread(values[:, DELTA + 1 :]))
         else:
             uncertainty = scales.direct.deviation(spread)
-        slopes = gradient(mix) if forces else np.empty((len(positions), 0, 3))
-        if self._prior and column != DELTA:
-            prior, prior_slopes = self._prior(positions)
-            energy, slopes = energy + prior, slopes + prior_slopes if forces else slopes
+        slopes = gradient(mix) + prior_slopes if forces else np.empty((len(positions), 0, 3))
         return Prediction(energy, -slopes, uncertainty, doubt)
+
+    def _far(self, prior: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The energy far from the data, and its derivative by the prior.
+
+        It is never below the training energies. It rises where the prior does, as bonds break or atoms collide,
+        and also where the prior falls, which is where it would crowd the atoms into a lump.
+        """
+        molecule = self.molecule
+        if column == DELTA:
+            return molecule.mean_delta + 0 * prior, 0 * prior
+        wall = np.hypot(1.0, prior - molecule.mean_prior)
+        return molecule.ceiling - molecule.mean_delta * (column == DFT) + wall, (prior - molecule.mean_prior) / wall
 
     def energy_and_forces(self, positions: np.ndarray) -> tuple[float, np.ndarray]:
         """The direct surface at one geometry, as `minimise` takes it."""

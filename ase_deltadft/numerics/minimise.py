@@ -11,7 +11,7 @@ EnergyAndForces = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 FINITE_DIFFERENCE = 1e-3  # Å
 _LONGEST_STEP = 0.2  # Å
-_NOISE = 1e-6  # eV; a rise below this is the SCF's round-off
+_NOISE = 1e-4  # eV; the forces judge a smaller change of energy better than the energies do
 
 
 def displaced(positions: np.ndarray, step: float) -> np.ndarray:
@@ -75,7 +75,7 @@ def minimise(
             inverse += np.outer(step, step * (1 + change @ response) / bend - response) - np.outer(response, step)
         else:
             inverse += np.outer(step, step) / (step @ forces.ravel())  # downhill and steepening: go further
-        if trial_energy < energy + _NOISE:
+        if trial_energy < energy + (_NOISE if step @ (forces + trial_forces).ravel() > 0 else 0.0):
             positions, energy, forces, radius = (
                 trial,
                 trial_energy,

@@ -52,17 +52,17 @@ def _training_set(frames: Sequence[Frame]) -> tuple[TrainingSet, list[list[Frame
     return TrainingSet(usable, molecule), groups
 
 
-def _molecule(frames: list[Frame], offsets: np.ndarray, prior: bool) -> Molecule:
+def _molecule(frames: list[Frame], offsets: np.ndarray) -> Molecule:
     lowest = min(frames, key=lambda frame: frame.dft_energy or 0.0)
     numbers = lowest.numbers
     mean_delta = float(np.mean([frame.delta for frame in frames if frame.delta is not None]))
-    rest = [(f.dft_energy or 0.0) - (MorsePrior(f.numbers)(f.positions[None])[0][0] if prior else 0.0) for f in frames]
     return Molecule(
         numbers=numbers.tolist(),
         bonds=bond_patterns(numbers, frames),
         offsets=offsets.tolist(),
         mean_delta=mean_delta,
-        ceiling=float(max(rest)) + mean_delta + 1.0,
+        mean_prior=float(np.mean([MorsePrior(f.numbers)(f.positions[None])[0] for f in frames])),
+        ceiling=float(max(frame.dft_energy or 0.0 for frame in frames)) + mean_delta,
         minimum=lowest.positions.tolist(),
         references=references(numbers, frames),
     )
@@ -103,7 +103,7 @@ def _assemble(fitted: Fitted, data: TrainingSet, groups: list[list[Frame]], theo
     limit = max(2 * KCAL_MOL, 10 * fitted.direct.error)
     bundle = Bundle(
         fitted.maps,
-        [_molecule(frames, row, fitted.maps.prior) for frames, row in zip(groups, offsets, strict=True)],
+        [_molecule(frames, row) for frames, row in zip(groups, offsets, strict=True)],
         theory.dft,
         theory.cc,
         Uncertainty(
