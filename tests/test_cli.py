@@ -1,5 +1,4 @@
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -82,9 +81,9 @@ def test_the_reference_lists_every_public_name():
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
-def test_examples(path, capfd):
-    runpy.run_path(path, run_name="__main__")
-    assert re.search(r"\d\.\d", printed := capfd.readouterr().out) and "nan" not in printed
+def test_examples(path):
+    printed = subprocess.check_output([sys.executable, path], text=True)
+    assert re.search(r"\d\.\d", printed) and "nan" not in printed
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/using.md", "docs/dynamics.md", "docs/conformers.md"])
