@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
+from ase.outputs import Properties, all_outputs
 
 from .baseline import Baseline, CalculatorBaseline, built_in, checked_offset
 from .data.frames import DFTResult
@@ -128,6 +129,10 @@ class DeltaDFT(BaseCalculator):
         atoms = self._template.copy()
         atoms.positions = np.frombuffer(self._positions).reshape(-1, 3)
         return atoms
+
+    def export_properties(self) -> Properties:
+        """The results that ASE has names for. It refuses the uncertainties."""
+        return Properties({name: value for name, value in self.results.items() if name in all_outputs})
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_predictor": None}

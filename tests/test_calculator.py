@@ -90,6 +90,11 @@ def test_all_properties_cost_one_scf(water, order, force_method):
     assert type(results["energy"]) is float and results["forces"].dtype == np.float64
 
 
+def test_ases_properties_interface(water):
+    assert attach(water).get_properties(["energy", "forces"])["energy"] == water.get_potential_energy()
+    assert dd.predict("water", water, mode="direct")[0].get_forces() == pytest.approx(water.get_forces())
+
+
 def test_modes_add_up(water, water_bundle):
     dft = DFTEngine(water_bundle.dft).run(water.numbers, water.positions)
     delta, correction, direct = (dd.DeltaDFT("water", mode) for mode in ("delta", "correction", "direct"))

@@ -107,6 +107,8 @@ def test_resonance_is_refused_unless_the_stiff_bonds_are_held_or_the_user_insist
     water.calc = dd.DeltaDFT("water")
     with pytest.raises(dd.OptionError, match="resonance"):
         dd.RESPA(water, 4.5 * FS, 9)
+    with pytest.raises(dd.OptionError, match="Did you mean 'temperature_K'"):
+        dd.RESPA(water, temperature=300)
     assert dd.RESPA(water, 4.5 * FS, allow_resonance=True).substeps == 9
     water.set_constraint(FixBondLengths([(0, 1), (0, 2)]))
     assert dd.RESPA(water, 4.5 * FS).substeps == 9

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections import deque
 from math import ceil
@@ -11,7 +12,7 @@ import numpy as np
 from ase import Atoms, units
 
 from ..calculator import DeltaDFT
-from ..errors import ExtrapolationError, OptionError, StructureError, require_positive
+from ..errors import ExtrapolationError, OptionError, StructureError, require_choice, require_positive
 from ..numerics.minimise import hessian, minimise
 from .verlet import Verlet
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 # As shares of the fastest vibration's period. Resonance is at one half, and Verlet's own limit at 1 / π.
 _DEFAULT_OUTER, _LONGEST_OUTER, _LONGEST_INNER = 0.36, 0.4, 0.25
 _TRUSTED_DOUBT = 0.25
+_OPTIONS = list(inspect.signature(Verlet).parameters)[2:]
 
 
 class _Untrusted(Exception):
@@ -70,6 +72,8 @@ class RESPA(Verlet):
         allow_resonance: bool = False,
         **options: Any,
     ) -> None:
+        for name in options:
+            require_choice("option", name, _OPTIONS)
         if fast is None:
             if not isinstance(atoms.calc, DeltaDFT) or atoms.calc.mode != "delta":
                 raise OptionError(

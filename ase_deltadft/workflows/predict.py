@@ -83,7 +83,7 @@ def _report_outside(calculator: DeltaDFT, predictor: Predictor, atoms: Atoms, in
 
 def predict(
     model: Bundle | PathLike,
-    frames: Sequence[Atoms],
+    frames: Atoms | Sequence[Atoms],
     *,
     mode: str = "delta",
     from_dft: bool = False,
@@ -101,6 +101,7 @@ def predict(
     if (from_dft and mode != "delta") or (dipoles and (from_dft or mode == "correction")):
         raise OptionError("from_dft goes with mode 'delta' only, and dipoles need mode 'direct' or a new SCF.")
     calculator = DeltaDFT(model, mode, extrapolate=extrapolate)
+    frames = [frames] if isinstance(frames, Atoms) else list(frames)
     groups, results = _groups(calculator, frames), [without_results(atoms.copy()) for atoms in frames]
     if mode == "delta" and not from_dft:
         for place, atoms in enumerate(progress(results, "Predicting")):
