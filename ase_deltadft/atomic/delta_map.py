@@ -16,11 +16,10 @@ from ..maps import Head, Targets, TrainingSet
 from ..numerics.regression import NormalEquations, block_variances
 from ..numerics.selection import deal, relevant_dimensions
 from .density_map import DensityMap
-from .energy_map import EnergyMap
+from .energy_map import MOST_DELTA_FRAMES, EnergyMap
 from .sites import batches, sites_of
 
 _MOST_SELECTING = 1000  # frames that the kernels' variances are chosen on
-_MOST_FRAMES = 12_000  # in one fit; the features could not use more
 _FOLDS = 20
 
 
@@ -105,9 +104,9 @@ def fit_delta_map(
 ) -> tuple[Head, dict[str, dict[str, float]]]:
     """The head on the energy map's features, and the relevant dimensions of the three energies."""
     has_cc = np.array([frame.cc_energy is not None for frame in data.frames])
-    index = np.flatnonzero(has_cc)[_thinned(has_cc.sum(), _MOST_FRAMES)]
+    index = np.flatnonzero(has_cc)[_thinned(has_cc.sum(), MOST_DELTA_FRAMES)]
     labelled, others = np.arange(len(index)), np.flatnonzero(~has_cc)
-    others = others[_thinned(len(others), min(3000, _MOST_FRAMES - len(index)))]
+    others = others[_thinned(len(others), min(3000, MOST_DELTA_FRAMES - len(index)))]
     use_gap = len(others) > len(index) / 5 and all(frame.hf_energy is not None for frame in data.frames)
     index = np.concatenate([index, others]) if use_gap else index
     used = data[index]

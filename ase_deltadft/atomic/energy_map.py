@@ -20,6 +20,7 @@ from .potential import radial_functions
 from .sites import choose_centres, principal_embedding
 
 MOST_CENTRES = 4500
+MOST_DELTA_FRAMES = 12_000  # in one fit of the Δ map; these features could not use more
 _AXES, _DIMENSIONS = 128, 46  # principal axes that the metric may draw on, and what it keeps of them
 _WIDTHS = (2.0, 4.0, 8.0)
 _RIDGE = 1e-7
@@ -50,7 +51,7 @@ def _folds(data: TrainingSet) -> np.ndarray:
 def _require_room(data: EnergyData, centres: int, memory_GB: float | None) -> None:
     matrices = 3 + 3 * (data.fold.max() + 1)
     held = 2 * data.rows[data.fold >= 0].sum() + 3 * max(1200, data.rows.max())
-    held = max(held, 4 * min(len(data.frames), 12_000))  # the Δ map keeps a few copies of one row a frame
+    held = max(held, 4 * min(len(data.frames), MOST_DELTA_FRAMES))  # the Δ map keeps a few copies of one row a frame
     cache = min(_CACHE_BYTES, 8 * _AXES * np.sum(data.rows**2) / 3)
     require_memory(
         3e8 + max(2 * cache, 8 * centres * (matrices * centres + held)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,12 +66,18 @@ class Frame:
         return Atoms(self.numbers, self.positions)
 
 
+def by_atom_order(numbers: Iterable[np.ndarray]) -> list[list[int]]:
+    """The indices of equal lists of atomic numbers, in the order that each first appears."""
+    groups = defaultdict(list)
+    for index, own in enumerate(numbers):
+        groups[own.astype(int).tobytes()].append(index)
+    return list(groups.values())
+
+
 def by_formula(frames: Sequence[Frame]) -> dict[str, list[int]]:
     """The indices of the frames of each composition."""
-    groups = defaultdict(list)
-    for index, frame in enumerate(frames):
-        groups[np.sort(frame.numbers).astype(int).tobytes()].append(index)
-    return {frames[members[0]].formula: members for members in groups.values()}
+    groups = by_atom_order(np.sort(frame.numbers) for frame in frames)
+    return {frames[members[0]].formula: members for members in groups}
 
 
 def first_copies(frames: Sequence[Frame], tolerance: float = SAME_GEOMETRY) -> np.ndarray:

@@ -30,7 +30,7 @@ class FittedGGA:
         coarse = dft.Grids(mol).set(atom_grid={s: (14, 50) if z <= 2 else (14 + z, 110) for s, z in sizes})
         self._coarse = ExchangeCorrelation(mol, method.xc, coarse, spread)
         self._fine = ExchangeCorrelation(mol, method.xc, method.grids, spread)
-        self._core, self._overlap = method.get_hcore(), method.get_ovlp()
+        self._core = method.get_hcore()
         self._correction = self._fock = np.zeros((2 if mol.spin else 1, mol.nao, mol.nao))
 
     @staticmethod

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.frames import by_atom_order
 from ..engine.atomic_densities import superposed
 from ..engine.fourier_transform import FourierBasis, turned
 from .alignment import Aligned
@@ -34,10 +35,8 @@ class Density:
 
 def coefficients(basis: FourierBasis, densities: Sequence[Density]) -> np.ndarray:
     """(densities, Fourier coefficients)."""
-    result, groups = np.empty((len(densities), 2 * len(basis.indices))), {}  # type: ignore[var-annotated]
-    for index, density in enumerate(densities):
-        groups.setdefault(density.numbers.tobytes(), []).append(index)
-    for members in groups.values():
+    result = np.empty((len(densities), 2 * len(basis.indices)))
+    for members in by_atom_order(density.numbers for density in densities):
         for start in range(0, len(members), _AT_ONCE):
             own = [densities[i] for i in members[start : start + _AT_ONCE]]
             positions, stored = np.array([d.positions for d in own]), np.array([d.coefficients for d in own])

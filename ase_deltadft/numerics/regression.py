@@ -37,7 +37,7 @@ class NormalEquations:
             except LinAlgError:
                 ridge *= 10
             else:
-                return Solution(cho_solve(factor, self.moment, check_finite=False), factor[0], ridge)
+                return Solution(cho_solve(factor, self.moment, check_finite=False), factor[0])
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,6 @@ class Solution:
 
     weights: np.ndarray
     factor: np.ndarray
-    ridge: float
 
     def spread(self, rows: np.ndarray) -> np.ndarray:
         """The posterior standard deviation of each row's prediction."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 
 from ..data.checks import check_against_dft
 from ..data.dataset import Theory, distinct, read_together
-from ..data.frames import Frame, by_formula
+from ..data.frames import Frame, by_atom_order, by_formula
 from ..errors import DataError, LevelError, require_positive
 from ..files import PathLike
 from ..levels import PYSCF
@@ -27,11 +26,8 @@ logger = logging.getLogger(__name__)
 
 def predictions(bundle: Bundle, frames: Sequence[Frame], target: str) -> Prediction:
     """Energies and uncertainties for frames of any of the bundle's molecules, after checking each."""
-    groups = defaultdict(list)
-    for index, frame in enumerate(frames):
-        groups[frame.numbers.tobytes()].append(index)
     columns = np.zeros((3, len(frames)))
-    for members in groups.values():
+    for members in by_atom_order(frame.numbers for frame in frames):
         predictor = Predictor(bundle, frames[members[0]].to_atoms())
         positions = np.array([frames[i].positions for i in members])
         for geometry in positions:
