@@ -6,7 +6,7 @@ from pyscf import cc, scf
 from scipy.stats import ortho_group
 
 from ase_deltadft import CCLevel, ConvergenceError, DFTLevel, LevelError
-from ase_deltadft.engine.coupled_cluster import coupled_cluster_energy
+from ase_deltadft.engine.cc.energy import coupled_cluster_energy
 from ase_deltadft.engine.dft import DFTEngine, stock_method
 from ase_deltadft.engine.molecule import molecule
 from ase_deltadft.units import KCAL_MOL

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import numpy as np
@@ -74,6 +74,11 @@ def using_threads(threads: int | None) -> Iterator[int]:
     threads = threads or lib.num_threads()
     with _blas().limit(limits=1), lib.with_omp_threads(threads):
         yield threads
+
+
+def using_blas_threads(threads: int) -> AbstractContextManager:
+    """Inside `using_threads`, for work that is all matrix products."""
+    return _blas().limit(limits=threads)
 
 
 @contextmanager

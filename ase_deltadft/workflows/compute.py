@@ -106,7 +106,7 @@ def _calculate(
     memory_GB: float,
     scratch: str | None,
 ) -> DFTResult | float:
-    from ..engine.coupled_cluster import coupled_cluster_energy
+    from ..engine.cc.energy import coupled_cluster_energy
     from ..engine.dft import DFTEngine
     from ..engine.molecule import using_scratch
 
