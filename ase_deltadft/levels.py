@@ -99,3 +99,11 @@ class CCLevel(Level):
 
     def _settings(self) -> list[str]:
         return ["PySCF", "frozen core" if self.frozen_core else "all electrons"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MP2Level(Level):
+    """The cheap calculation that guides the Δ map. It is the same for all baselines and targets."""
+
+    method: str = "MP2"
+    basis: str = "cc-pVDZ"

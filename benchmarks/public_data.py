@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from ase import units
-from scipy.linalg import eigh
 from tqdm import tqdm
 
 from ase_deltadft import CCLevel, DFTLevel, Workers
@@ -45,18 +44,13 @@ def _supplied_ethanol(frames, folder):
         mol, matrix = molecule(frame.numbers, frame.positions, DFTLevel()), unpack_tril(packed.astype(float))
         with with_omp_threads(1):
             fit = CoulombFit(mol, DENSITY_BASIS)
-            # Single precision leaves small negative occupations, which would spoil the exchange energy.
-            occupations, orbitals = eigh((overlap := mol.intor("int1e_ovlp")) @ matrix @ overlap, overlap)
-            matrix = 2 * orbitals[:, occupations > 1] @ orbitals[:, occupations > 1].T
-            density, hf_energy = fit.coefficients(matrix), fit.hartree_fock(matrix[None]) * units.Hartree
-            yield DFTResult(energy * KCAL_MOL, forces * KCAL_MOL, dipole_moment(mol, matrix), density, hf_energy)
+            density = fit.coefficients(matrix)
+            yield DFTResult(energy * KCAL_MOL, forces * KCAL_MOL, dipole_moment(mol, matrix), density)
 
 
 def _computed(frames):
     done = {frame.id: frame for frame, _ in compute(frames, DFTLevel(), Workers())}
-    return [
-        DFTResult(f.dft_energy, f.dft_forces, f.dft_dipole, f.density, f.hf_energy) for _, f in sorted(done.items())
-    ]
+    return [DFTResult(f.dft_energy, f.dft_forces, f.dft_dipole, f.density) for _, f in sorted(done.items())]
 
 
 def _dft_labels(name, frames, folder):
@@ -81,11 +75,14 @@ def load(name, folder):
         for row, a in enumerate(structures)
     ]
     frames = [frame.with_dft(result) for frame, result in zip(frames, _dft_labels(name, frames, folder), strict=True)]
+    if (path := HERE / "labels" / f"{name}-mp2.npz").exists():
+        mp2 = {key: array.astype(float) for key, array in np.load(path).items()}
+        frames = [replace(frame, **{key: array[frame.id] for key, array in mp2.items()}) for frame in frames]
     level = DFTLevel(grid=2) if name == "ethanol" else DFTLevel()
     if name == "water":  # the authors' own DFT energies, with our densities, since theirs are not public
         level = DFTLevel(basis="plane waves", program="external")
         frames = [
-            replace(frame, dft_energy=a.info["dft_energy"] * KCAL_MOL, dft_forces=None, hf_energy=None)
+            replace(frame, dft_energy=a.info["dft_energy"] * KCAL_MOL, dft_forces=None)
             for frame, a in zip(frames, structures, strict=True)
         ]
     forces = np.array([a.calc.results["forces"] * KCAL_MOL for a in structures]) if structures[0].calc else None

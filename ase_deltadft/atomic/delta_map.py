@@ -1,8 +1,8 @@
 """The Δ map: coupled-cluster less DFT energy, as a sum over atoms of kernels on the potential and on the
-predicted density (eq. 3). It is fitted to energies only.
+predicted density (eq. 3). Of coupled cluster it takes energies only.
 
-Much of Δ is a multiple of the exchange gap, which every DFT frame has. So that is learned from all of them,
-and the few coupled-cluster energies need only fix the multiple and the smoother rest.
+Most of Δ is a mixture of the guides: the parts of MP2, which every frame has, with forces. So the few
+coupled-cluster energies need only fix the mixture and a small, smooth rest.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from ..maps import Head, Targets, TrainingSet
 from ..numerics.regression import NormalEquations, block_variances
 from ..numerics.selection import deal, relevant_dimensions
 from .density_map import DensityMap
-from .energy_map import MOST_DELTA_FRAMES, EnergyMap
+from .energy_map import MOST_DELTA_FRAMES, EnergyMap, Regression
+from .examples import CONSTANT, USUAL_MIX, guide_labels
 from .sites import batches, sites_of
 
 _MOST_SELECTING = 1000  # frames that the kernels' variances are chosen on
@@ -41,9 +42,10 @@ class _Features:
     def __getitem__(self, frames: np.ndarray) -> _Features:
         return _Features(self.rows[frames], self.optimism[frames], self.block)
 
-    def joined(self, column: np.ndarray, optimism: np.ndarray) -> _Features:
-        rows, changes = np.column_stack([self.rows, column]), np.column_stack([self.optimism, optimism])
-        return _Features(rows, changes, np.append(self.block, self.block.max() + 1))
+    def joined(self, columns: np.ndarray) -> _Features:
+        """With exact columns as one more kernel."""
+        block = np.append(self.block, np.full(columns.shape[1], self.block.max() + 1))
+        return _Features(np.hstack([self.rows, columns]), np.hstack([self.optimism, 0 * columns]), block)
 
     def kernels(self) -> list[np.ndarray]:
         """As they are for frames that are new to the maps. On seen frames, a prediction would be trusted too much."""
@@ -69,8 +71,8 @@ def _features(data: TrainingSet, used: TrainingSet, energy_map: EnergyMap) -> tu
     return _Features(rows, density_map.optimism(used.frames), block), to_density
 
 
-def _fit(features: _Features, targets: Targets, rng: np.random.Generator) -> tuple[Head, np.ndarray]:
-    """A head on the features, with each kernel's variance chosen by marginal likelihood, and its held-out errors."""
+def _fit(features: _Features, targets: Targets, rng: np.random.Generator) -> Head:
+    """A head on the features, with each kernel's variance chosen by marginal likelihood."""
     some = _thinned(len(targets.values), _MOST_SELECTING)
     variances = block_variances(features[some].kernels(), targets.values[some], targets.constants(1.0)[some])
     scales = np.sqrt(variances)[features.block]
@@ -86,38 +88,49 @@ def _fit(features: _Features, targets: Targets, rng: np.random.Generator) -> tup
         missed, spreads[own] = solution.held_out(rows[own], targets.values[own, None])
         errors[own] += missed[:, 0]
     head, _ = Head.calibrated(solution, targets, constant, errors, spreads, rng, noise=1.0)
-    return replace(head, weights=head.weights * scales[:, None]), errors
+    return replace(head, weights=head.weights * scales[:, None])
 
 
-def _with_exchange_gap(features: _Features, used: TrainingSet, labelled: np.ndarray, rng: np.random.Generator) -> Head:
-    """Fit Δ with the true gap as one more column, then put the gap's own map in that column's place."""
-    gaps = used.targets("exchange_gap")
-    gap, errors = _fit(features, gaps, rng)
-    head, _ = _fit(features.joined(gaps.values, errors)[labelled], used[labelled].targets("delta"), rng)
-    multiple = head.weights[-1]
-    weights = head.weights[:-1] + np.outer(gap.weights[:, 0], multiple)
-    return replace(head, weights=weights, offsets=head.offsets + np.outer(gap.offsets[:, 0] - gaps.means, multiple))
+def _guided(features: _Features, used: TrainingSet, guide: Regression, rng: np.random.Generator) -> Head:
+    """Fit Δ with the true guides as further columns, then put their own maps in those columns' place."""
+    potential, means = np.sum(features.block == 0), np.array([own.means for own in guide.energies[1:]]).T
+    maps, constants = np.split(guide.solution.weights[:, 1:], [potential])
+    constants = CONSTANT * constants
+    columns = features.rows[:, :potential] @ maps + constants[used.molecule]
+    for row, frame, molecule in zip(columns, used.frames, used.molecule, strict=True):
+        if frame.guided:
+            row[:] = guide_labels(frame)[0] - means[molecule]
+    targets = Targets.centred([frame.delta for frame in used.frames] - columns @ USUAL_MIX, used.molecule)
+    rest = _fit(features.joined(columns), targets, rng)
+    weights, mix = np.split(rest.weights, [-len(USUAL_MIX)])
+    mixture, _ = guide.head(np.append(0, USUAL_MIX + mix[:, 0]), rng)
+    # What is left of ``mix`` are the draws of the mixture, which act through the maps too.
+    offsets = rest.offsets.copy()
+    offsets[:, 0] -= means @ (USUAL_MIX + mix[:, 0])
+    offsets[:, 1:] += constants @ mix[:, 1:]
+    weights[:potential, 1:] += maps @ mix[:, 1:]
+    padded = np.pad(mixture.weights, [(0, len(weights) - potential), (0, 0)])
+    if DEBUG:
+        print(USUAL_MIX + mix[:, 0], "rest", rest.error * 23.06, "guide", mixture.error * 23.06)
+    return replace(rest, weights=weights, offsets=offsets) + replace(mixture, weights=padded)
+
+
+DEBUG = True
 
 
 def fit_delta_map(
     data: TrainingSet, energy_map: EnergyMap, rng: np.random.Generator
 ) -> tuple[Head, dict[str, dict[str, float]]]:
     """The head on the energy map's features, and the relevant dimensions of the three energies."""
-    has_cc = np.array([frame.cc_energy is not None for frame in data.frames])
-    index = np.flatnonzero(has_cc)[_thinned(has_cc.sum(), MOST_DELTA_FRAMES)]
-    labelled, others = np.arange(len(index)), np.flatnonzero(~has_cc)
-    others = others[_thinned(len(others), min(3000, MOST_DELTA_FRAMES - len(index)))]
-    use_gap = len(others) > len(index) / 5 and all(frame.hf_energy is not None for frame in data.frames)
-    index = np.concatenate([index, others]) if use_gap else index
-    used = data[index]
+    used = data.with_cc[_thinned(len(data.with_cc), MOST_DELTA_FRAMES)]
     features, to_density = _features(data, used, energy_map)
-    if use_gap:
-        head = _with_exchange_gap(features, used, labelled, rng)
+    if energy_map.guide:
+        head = _guided(features, used, energy_map.guide, rng)
     else:
-        head, _ = _fit(features, used.targets("delta"), rng)
+        head = _fit(features, used.targets("delta"), rng)
     on_potential, on_density = np.split(head.weights, [len(to_density)])
 
-    some = _thinned(len(labelled), _MOST_SELECTING)
+    some = _thinned(len(used), _MOST_SELECTING)
     kernel, labels = features[some].kernels()[0], ("dft_energy", "cc_energy", "delta")
-    dimensions = {name: relevant_dimensions(kernel, used[labelled].targets(name).values[some]) for name in labels}
+    dimensions = {name: relevant_dimensions(kernel, used.targets(name).values[some]) for name in labels}
     return replace(head, weights=on_potential + to_density @ on_density), dimensions

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..maps import Head, TrainingSet
+from ..maps import Head, Targets, TrainingSet
 from ..numerics.kernels import Centres
-from ..numerics.regression import best_ridge
+from ..numerics.regression import Solution, best_ridge
 from ..numerics.selection import deal
 from ..progress import Progress
 from ..resources import require_memory
 from .embedding import Embedding
-from .examples import CONSTANT, ENERGY_WEIGHT, EnergyData, Examples
+from .examples import CONSTANT, ENERGY_WEIGHT, USUAL_MIX, EnergyData, Examples
 from .metric import learn_transform
 from .potential import radial_functions
 from .sites import choose_centres, principal_embedding
@@ -27,14 +27,51 @@ _RIDGE = 1e-7
 _FEW_FRAMES = 150  # below this, five folds validate and none is left to learn a metric from
 _TRIAL_ROWS, _TRIAL_CENTRES = 6000, 1000
 _METRIC_STEPS = 100
+_DELTA_WEIGHT = 1.5
 _CACHE_BYTES = 6e8  # of derivatives kept for learning the metric
 
 
 @dataclass(frozen=True)
+class Regression:
+    """The fit of all outputs of `EnergyData`. ``errors`` (rows, outputs) are held out, and ``spreads`` belong to the
+    rows that are energies."""
+
+    energies: list[Targets]
+    solution: Solution
+    ridge: float
+    errors: np.ndarray
+    is_energy: np.ndarray
+    spreads: np.ndarray
+
+    @classmethod
+    def fit(cls, data: EnergyData, embedding: Embedding, centres: list[Centres], progress: Progress) -> Regression:
+        examples = data.examples(embedding, np.arange(len(data.frames)))
+        steps = -(-sum(len(frame.numbers) for frame in data.frames) // 400)
+        total, folds, is_energy = data.equations(progress(examples, "Fitting the energy map", steps), centres)
+        trial = best_ridge(folds, _RIDGE)
+        flags = np.split(is_energy, np.cumsum([len(fold.rows) for fold in folds])[:-1])
+        spreads = [s.spread(fold.rows[own]) for s, fold, own in zip(trial.solutions, folds, flags, strict=True)]
+        return cls(
+            data.energies, total.solve(trial.ridge), trial.ridge, trial.errors, is_energy, np.concatenate(spreads)
+        )
+
+    def head(self, mix: np.ndarray, rng: np.random.Generator) -> tuple[Head, np.ndarray]:
+        """That of a mixture of the outputs, and the standard deviations of its held-out energies."""
+        values, means = (mix @ [getattr(own, name) for own in self.energies] for name in ("values", "means"))
+        targets = replace(self.energies[0], values=values, means=means)
+        solution = replace(self.solution, weights=self.solution.weights @ mix)
+        errors = self.errors[self.is_energy] @ mix
+        return Head.calibrated(solution, targets, CONSTANT, errors / ENERGY_WEIGHT, self.spreads / ENERGY_WEIGHT, rng)
+
+
+@dataclass(frozen=True)
 class EnergyMap:
+    """``guide`` is a regression on the same features whose outputs include the guides, if the frames have them."""
+
     embedding: Embedding
     centres: list[Centres]
     head: Head
+    guide: Regression | None
     force_error: float | None
     force_ratio: float | None
     settings: dict[str, Any]
@@ -46,6 +83,13 @@ def _folds(data: TrainingSet) -> np.ndarray:
     affordable = 2000 / max(len(frame.numbers) for frame in data.frames)
     folds = round(len(data) / np.clip(min(len(data) / 10, affordable), 40, 150))
     return np.where(deal(len(data), folds) == folds // 2, 0, -1)
+
+
+def _mostly_guided(data: TrainingSet) -> TrainingSet | None:
+    """The frames with MP2 labels, if they are nine in ten of each composition's. Fewer might not span the data."""
+    guided = np.array([frame.guided for frame in data.frames])
+    shares = np.bincount(data.molecule, guided) / np.bincount(data.molecule)
+    return data[np.flatnonzero(guided)] if shares.min() >= 0.9 else None
 
 
 def _require_room(data: EnergyData, centres: int, memory_GB: float | None) -> None:
@@ -69,7 +113,7 @@ def _choose_metric(
     free = free[: 1 + np.sum(np.cumsum(8 * _AXES * data.rows[free] ** 2 / 3) < _CACHE_BYTES)]
     first = free[np.cumsum(data.rows[free]) <= _TRIAL_ROWS]
     trial = list(data.examples(principal, np.concatenate([held, first])))
-    size = int(np.clip(sum(e.targets.size for e in trial) / 5, 100, _TRIAL_CENTRES))
+    size = int(np.clip(sum(e.rows for e in trial) / 5, 100, _TRIAL_CENTRES))
     anchors = [c.points for c in choose_centres(principal, data.frames, size, rng)]
 
     def score(transform: np.ndarray) -> float:
@@ -80,6 +124,10 @@ def _choose_metric(
     scores = {width: score(leading / width) for width in progress(_WIDTHS, "Choosing the width")}
     width = min(scores, key=scores.__getitem__)
     teaching: list[Examples] = list(data.examples(principal, free[data.forced[free]], atoms=10**9))
+    if data.guided:
+        # The metric serves the direct mode and Δ. Both are close to their values with the usual mixture.
+        outputs = np.array([[1, *USUAL_MIX], [0, *_DELTA_WEIGHT * USUAL_MIX]]).T
+        teaching = [replace(e, targets=e.targets @ outputs) for e in teaching]
     if sum(len(e.index) for e in teaching) >= 20:
         learned = learn_transform(teaching, anchors, leading / width, _METRIC_STEPS, _TRIAL_ROWS, rng, progress)
         if score(learned) < scores[width]:
@@ -104,24 +152,15 @@ def fit_energy_map(
     transform, settings = _choose_metric(data, principal, rng, progress)
     embedding = principal.times(transform)
     centres = choose_centres(embedding, data.frames, count, rng)
-    examples = data.examples(embedding, np.arange(len(training)))
-    steps = -(-sum(len(frame.numbers) for frame in data.frames) // 400)
-    total, folds, is_energy = data.equations(progress(examples, "Fitting the energy map", steps), centres)
-
-    trial = best_ridge(folds, _RIDGE)
-    flags = np.split(is_energy, np.cumsum([len(fold.rows) for fold in folds])[:-1])
-    spreads = [s.spread(fold.rows[own]) for s, fold, own in zip(trial.solutions, folds, flags, strict=True)]
-    head, deviations = Head.calibrated(
-        total.solve(trial.ridge),
-        data.energies,
-        CONSTANT,
-        trial.errors[is_energy] / ENERGY_WEIGHT,
-        np.concatenate(spreads) / ENERGY_WEIGHT,
-        rng,
-    )
-    settings |= {"centres": sum(map(len, centres)), "ridge": trial.ridge}
+    regression = Regression.fit(data, embedding, centres, progress)
+    mix = np.eye(len(data.energies))[0]
+    head, deviations = regression.head(mix, rng)
+    settings |= {"centres": sum(map(len, centres)), "ridge": regression.ridge}
+    guide = regression if data.guided else None
+    if not data.guided and (guided := _mostly_guided(training)):
+        guide = Regression.fit(EnergyData(guided, elements, _folds(guided)), embedding, centres, progress)
+    is_energy, force_errors = regression.is_energy, regression.errors[~regression.is_energy] @ mix
     if is_energy.all():
-        return EnergyMap(embedding, centres, head, None, None, settings)
-    force_errors = trial.errors[~is_energy]
+        return EnergyMap(embedding, centres, head, guide, None, None, settings)
     ratio = np.sqrt(np.mean((force_errors / deviations[np.cumsum(is_energy)[~is_energy] - 1]) ** 2))
-    return EnergyMap(embedding, centres, head, float(np.abs(force_errors).mean()), float(ratio), settings)
+    return EnergyMap(embedding, centres, head, guide, float(np.abs(force_errors).mean()), float(ratio), settings)

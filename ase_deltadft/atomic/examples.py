@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.frames import Frame
 from ..maps import Targets, TrainingSet
 from ..numerics.kernels import Centres
 from ..numerics.regression import Fold, NormalEquations
@@ -16,12 +17,13 @@ from .sites import Sites, batches, sites_of
 
 ENERGY_WEIGHT = 4.0  # 1/Å; an energy's weight against one component of a gradient
 CONSTANT = 30.0  # the size of a composition's own column, against 1 for an atom's features
+USUAL_MIX = np.array([1.0, 1.2, 1 / 3, 0.0])  # of the guides: it gives spin-component-scaled MP2 less DFT
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Frames of one composition, their places in the training set, and targets (frames, 1 + 3 × atoms):
-    the energy and then its gradient, both less the prior's. Without forces there is one column."""
+    """Frames of one composition, their places in the training set, and targets (frames, 1 + 3 × atoms, outputs):
+    each energy and then its gradient. Without forces there is only the energy."""
 
     sites: Sites
     targets: np.ndarray
@@ -30,12 +32,28 @@ class Examples:
     def __getitem__(self, frames: np.ndarray) -> Examples:
         return Examples(self.sites[frames], self.targets[frames], self.index[frames])
 
+    @property
+    def rows(self) -> int:
+        return self.targets.shape[0] * self.targets.shape[1]
+
     def times(self, transform: np.ndarray) -> Examples:
         return Examples(self.sites.times(transform), self.targets, self.index)
 
 
+def guide_labels(frame: Frame) -> np.ndarray:
+    """(1 + 3 × atoms, 4): the energies whose mixture guides Δ, and then their gradients. They are Hartree-Fock less
+    DFT, the two parts of MP2's correlation, and DFT."""
+    assert frame.mp2_energies is not None and frame.mp2_forces is not None and frame.dft_forces is not None
+    dft = np.append(frame.dft_energy or 0.0, -frame.dft_forces)
+    hartree_fock, opposite, like = np.column_stack([frame.mp2_energies, -frame.mp2_forces.reshape(3, -1)])
+    return np.column_stack([hartree_fock - dft, opposite, like, dft])
+
+
 class EnergyData:
-    """The energy map's training set, and the fold that each frame is held out in, or -1."""
+    """The energy map's training set, and the fold that each frame is held out in, or -1.
+
+    The first output is the DFT energy less the prior. If all frames have them, the `guide_labels` follow.
+    """
 
     def __init__(self, data: TrainingSet, elements: np.ndarray, fold: np.ndarray) -> None:
         self.frames, self.fold = data.frames, fold
@@ -44,33 +62,40 @@ class EnergyData:
         energies = np.array([frame.dft_energy for frame in data.frames])
         for batch in batches(data.frames, elements):
             energies[batch.index] -= MorsePrior(batch.layout.numbers)(batch.positions)[0]
-        self.energies = Targets.centred(energies, data.molecule)
+        self.guided = all(frame.guided for frame in data.frames)
+        guides = np.array([guide_labels(frame)[0] for frame in data.frames]).T if self.guided else []
+        self.energies = [Targets.centred(own, data.molecule) for own in (energies, *guides)]
 
     def examples(self, embedding: Embedding, index: np.ndarray, atoms: int = 400) -> Iterator[Examples]:
         """These frames, in batches of about that many atoms."""
         for forced in (True, False):
             chosen = index[self.forced[index] == forced]
             for batch in batches([self.frames[i] for i in chosen], embedding.elements, atoms):
-                targets = self.energies.values[chosen[batch.index], None]
+                targets = np.column_stack([own.values[chosen[batch.index]] for own in self.energies])[:, None]
                 if forced:
                     forces = batch.by_atom([np.asarray(frame.dft_forces) for frame in batch.frames])
-                    gradients = -forces - MorsePrior(batch.layout.numbers)(batch.positions)[1]
-                    targets = np.hstack([targets, gradients.reshape(len(targets), -1)])
+                    gradients = (-forces - MorsePrior(batch.layout.numbers)(batch.positions)[1])[..., None]
+                    if self.guided:
+                        guides = batch.by_atom(
+                            [guide_labels(f)[1:].reshape(*f.positions.shape, -1) for f in batch.frames]
+                        )
+                        gradients = np.concatenate([gradients, guides], axis=-1)
+                    targets = np.hstack([targets, gradients.reshape(len(targets), -1, len(self.energies))])
                 yield Examples(sites_of(embedding, batch, jacobian=forced), targets, chosen[batch.index])
 
     def equations(
         self, examples: Iterable[Examples], centres: Sequence[Centres]
     ) -> tuple[NormalEquations, list[Fold], np.ndarray]:
         """The equations of all examples, the folds, and for each held-out row whether it is an energy."""
-        constants = self.energies.constants(CONSTANT)
-        total = NormalEquations(sum(map(len, centres)) + constants.shape[1])
+        constants = self.energies[0].constants(CONSTANT)
+        total = NormalEquations(sum(map(len, centres)) + constants.shape[1], (len(self.energies),))
         held: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
         for batch in examples:
             rows, targets = batch.sites.rows(centres, constants.shape[1]), batch.targets.copy()
             rows[:, 0, -constants.shape[1] :] = constants[batch.index]
             rows[:, 0] *= ENERGY_WEIGHT
             targets[:, 0] *= ENERGY_WEIGHT
-            total.add(rows.reshape(targets.size, -1), targets.ravel())
+            total.add(rows.reshape(-1, rows.shape[-1]), targets.reshape(-1, targets.shape[-1]))
             for place in np.flatnonzero(self.fold[batch.index] >= 0):
                 frame = rows[place].copy(), targets[place], np.arange(targets.shape[1]) == 0
                 held.setdefault(self.fold[batch.index[place]], []).append(frame)

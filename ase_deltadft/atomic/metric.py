@@ -8,6 +8,7 @@ at their optimum, so their own response does not enter that gradient (variable p
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -24,13 +25,13 @@ def _residuals(
     placed: Sequence[Sites], targets: Sequence[np.ndarray], centres: list[Centres]
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Fit the batch. Return each element's dual weights, and half the loss's derivative by each prediction."""
-    equations = NormalEquations(sum(map(len, centres)))
+    equations = NormalEquations(sum(map(len, centres)), targets[0].shape[2:])
     systems = []
     for sites, y in zip(placed, targets, strict=True):
         rows, y = sites.rows(centres), y.copy()
         for array in (rows, y):
             array[:, 0] = ENERGY_WEIGHT * (array[:, 0] - array[:, 0].mean(axis=0))
-        equations.add(rows.reshape(y.size, -1), y.ravel())
+        equations.add(rows.reshape(-1, rows.shape[-1]), y.reshape(-1, y.shape[-1]))
         systems.append((rows, y))
     weights = equations.solve(_RIDGE).weights
     residuals = [rows @ weights - y for rows, y in systems]
@@ -50,19 +51,19 @@ def loss_gradient(batch: Sequence[Examples], anchors: Sequence[np.ndarray], tran
 
     gradient = np.zeros_like(transform)
     for element, (c, dual) in enumerate(zip(points, duals, strict=True)):
-        pull = _RIDGE * np.outer(dual, dual) * kernels[element]
+        pull = _RIDGE * dual @ dual.T * kernels[element]
         gradient[element] = anchors[element].T @ (pull @ c - pull.sum(axis=1)[:, None] * c)
     for examples, sites, residual in zip(batch, placed, residuals, strict=True):
         # An atom's share of the loss is Σ a k(x, c) (ρ + u·(c - x)): ρ is the energy's residual, and u is
         # the point's velocity when the atoms move along the gradient's residual.
         assert examples.sites.jacobian is not None
-        velocities = (examples.sites.jacobian @ residual[:, None, 1:, None])[..., 0]
-        for element, own in sites.layout.groups:
+        by_output = np.moveaxis(examples.sites.jacobian @ residual[:, None, 1:], -1, 0)
+        for (output, velocities), (element, own) in product(enumerate(by_output), sites.layout.groups):
             c = points[element]
             x0, u0 = (array[:, own].reshape(-1, array.shape[-1]) for array in (examples.sites.points, velocities))
             x, u = x0 @ transform[element], u0 @ transform[element]
-            rho = np.repeat(residual[:, 0], own.stop - own.start)
-            kernel = gaussian(x, c) * duals[element]
+            rho = np.repeat(residual[:, 0, output], own.stop - own.start)
+            kernel = gaussian(x, c) * duals[element][:, output]
             share = kernel * (u @ c.T + (rho - np.sum(u * x, axis=1))[:, None])
             total = kernel.sum(axis=1, keepdims=True)
             by_centre = share.T @ x - share.sum(axis=0)[:, None] * c + kernel.T @ u
@@ -83,7 +84,7 @@ def learn_transform(
 ) -> np.ndarray:
     """A matrix (d, dimensions) for each element, by Adam from ``start``. The examples need forces."""
     transform, dimensions = start.copy(), start.shape[2]
-    share = min(1.0, batch_rows / sum(e.targets.size for e in examples))
+    share = min(1.0, batch_rows / sum(e.rows for e in examples))
     velocity, power = np.zeros_like(transform), np.zeros((*transform.shape[:2], 1))
     for step in progress(range(1, steps + 1), "Learning the metric"):
         picks = [rng.permutation(len(e.targets))[: max(1, round(share * len(e.targets)))] for e in examples]

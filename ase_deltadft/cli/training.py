@@ -104,6 +104,7 @@ def export(data: str, output: str, **options: Any) -> None:
 @click.option("--cc-test", default=0, help="Test frames that should have one.")
 @_levels
 @click.option("--densities", is_flag=True, help="Add PBE densities where your own DFT labels came without.")
+@click.option("--mp2/--no-mp2", default=None, help="The labels that guide Δ.  [default: on with the built-in DFT]")
 @click.option("--pick", default="informative", type=click.Choice(["informative", "random"]))
 @worker_options
 @seed_option
@@ -111,6 +112,8 @@ def label(data: str, **options: Any) -> None:
     """Compute the missing DFT labels of DATA, and coupled-cluster ones. A rerun goes on where it stopped."""
     done = api.label(data, progress=bar, **options)
     click.echo(f"Added {done.dft} DFT and {done.cc} coupled-cluster labels to {data}")
+    if done.mp2:
+        click.echo(f"Added {done.mp2} MP2 labels")
     if done.failures:
         summary = f"These frames failed, and a rerun tries them again: {', '.join(map(str, sorted(done.failures)))}"
         if not (done.dft or done.cc):

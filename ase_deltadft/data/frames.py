@@ -22,7 +22,6 @@ class DFTResult:
     forces: np.ndarray | None = None
     dipole: np.ndarray | None = None
     density: np.ndarray | None = None
-    hf_energy: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,8 @@ class Frame:
     """In eV and Å. A label that is missing is ``None``; a ``test`` frame is never trained on.
 
     ``density`` holds the DFT density's coefficients in def2-universal-jfit, in PySCF's order.
-    ``hf_energy`` is the Hartree-Fock energy of the DFT orbitals.
+    ``mp2_energies`` are the Hartree-Fock, opposite-spin and like-spin parts of the MP2/cc-pVDZ energy, and
+    ``mp2_forces`` (3, atoms, 3) their forces.
     """
 
     numbers: np.ndarray
@@ -42,7 +42,8 @@ class Frame:
     density: np.ndarray | None = None
     cc_energy: float | None = None
     id: int = 0
-    hf_energy: float | None = None
+    mp2_energies: np.ndarray | None = None
+    mp2_forces: np.ndarray | None = None
 
     @property
     def formula(self) -> str:
@@ -54,13 +55,13 @@ class Frame:
         return None if self.cc_energy is None or self.dft_energy is None else self.cc_energy - self.dft_energy
 
     @property
-    def exchange_gap(self) -> float | None:
-        """Exact exchange less the functional's exchange and correlation. Much of Δ is a multiple of it."""
-        return None if self.hf_energy is None or self.dft_energy is None else self.hf_energy - self.dft_energy
+    def guided(self) -> bool:
+        """Whether it has what the Δ map's guide is fitted to."""
+        return self.mp2_forces is not None and self.dft_forces is not None
 
     def with_dft(self, result: DFTResult) -> Frame:
         labels = {"dft_energy": result.energy, "dft_forces": result.forces, "dft_dipole": result.dipole}
-        return replace(self, density=result.density, hf_energy=result.hf_energy, **labels)  # type: ignore[arg-type]
+        return replace(self, density=result.density, **labels)  # type: ignore[arg-type]
 
     def to_atoms(self) -> Atoms:
         return Atoms(self.numbers, self.positions)

@@ -6,7 +6,7 @@ import numpy as np
 from pyscf import df, gto, lib
 from scipy.linalg import cho_factor, cho_solve
 
-from .molecule import natural_orbitals, sum_by_atom, with_basis
+from .molecule import sum_by_atom, with_basis
 
 
 class CoulombFit:
@@ -37,20 +37,6 @@ class CoulombFit:
     def matrix(self, coefficients: np.ndarray) -> np.ndarray:
         """The Coulomb matrix of a fitted density."""
         return lib.unpack_tril(sum(self._integrals(a, own) @ coefficients[own] for a, own in self._atoms()))
-
-    def hartree_fock(self, densities: np.ndarray) -> float:
-        """The Hartree-Fock energy of density matrices (spins, functions, functions), in atomic units.
-
-        Exchange is fitted in the Coulomb basis too. That is rough, but smooth, which is all that a feature needs.
-        """
-        total, orbitals = densities.sum(axis=0), [natural_orbitals(density) for density in densities]
-        core = self.mol.intor("int1e_kin") + self.mol.intor("int1e_nuc")
-        energy = self.mol.energy_nuc() + np.vdot(total, core + self.matrix(self.coefficients(total)) / 2)
-        for c in orbitals:
-            blocks = (lib.unpack_tril(np.ascontiguousarray(self._integrals(*atom).T)) for atom in self._atoms())
-            pairs = np.concatenate([c @ block @ c.T for block in blocks]).reshape(self.aux.nao, -1)
-            energy -= np.vdot(pairs, cho_solve(self._metric, pairs)) * len(densities) / 4
-        return float(energy)
 
     def gradient(self, density: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """The nuclear gradient of the Coulomb energy, (atoms, 3), in atomic units."""

@@ -65,10 +65,7 @@ def _spreading(threads: int) -> Iterator[Callable]:
 
 
 class DFTEngine:
-    """Runs one level of theory on geometry after geometry, each SCF starting from the densities before it.
-
-    ``labelling`` adds what only training needs.
-    """
+    """Runs one level of theory on geometry after geometry, each SCF starting from the densities before it."""
 
     def __init__(
         self,
@@ -77,9 +74,7 @@ class DFTEngine:
         threads: int | None = None,
         memory_GB: float = DEFAULT_MEMORY_GB,
         max_cycles: int = 100,
-        labelling: bool = False,
     ) -> None:
-        self.labelling = labelling
         self.level, self.threads, self.memory_GB, self.max_cycles = level, threads, memory_GB, max_cycles
         self.history = DensityHistory()
         self.numbers = np.zeros(0, int)
@@ -100,7 +95,6 @@ class DFTEngine:
                 forces=-gradient * units.Hartree / units.Bohr,
                 dipole=dipole_moment(mol, total) if self.level.self_consistent else None,
                 density=fit.coefficients(total),
-                hf_energy=fit.hartree_fock(densities) * units.Hartree if self.labelling else None,
             )
 
     def _solve(

@@ -7,13 +7,14 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 import joblib
 import numpy as np
 
 from ..data.frames import DFTResult, Frame, by_formula
 from ..errors import OptionError, require_positive
-from ..levels import CCLevel, DFTLevel
+from ..levels import CCLevel, DFTLevel, Level
 from ..resources import available_memory, require_memory
 from .workers import LocalWorkers, dask_workers
 
@@ -64,7 +65,7 @@ class Workers:
         return dask_workers(self.scheduler) if self.scheduler else LocalWorkers(self.jobs or 1)
 
 
-def estimate(frames: Sequence[Frame], level: DFTLevel | CCLevel) -> tuple[float, float]:
+def estimate(frames: Sequence[Frame], level: Level) -> tuple[float, float]:
     """Core seconds for all these frames, and the most memory in GB that one of them takes."""
     from ..engine.cost import label_cost
 
@@ -73,7 +74,7 @@ def estimate(frames: Sequence[Frame], level: DFTLevel | CCLevel) -> tuple[float,
     return sum(cost.seconds * count for cost, count in costs), max((c.memory_GB for c, _ in costs), default=0.0)
 
 
-def announce(frames: Sequence[Frame], level: DFTLevel | CCLevel, workers: Workers) -> None:
+def announce(frames: Sequence[Frame], level: Level, workers: Workers) -> None:
     """Log the estimated time and memory."""
     if not frames:
         return
@@ -101,22 +102,29 @@ def announce(frames: Sequence[Frame], level: DFTLevel | CCLevel, workers: Worker
 def _calculate(
     numbers: np.ndarray,
     positions: np.ndarray,
-    level: DFTLevel | CCLevel,
+    level: Level,
     threads: int | None,
     memory_GB: float,
     scratch: str | None,
-) -> DFTResult | float:
+) -> DFTResult | dict[str, Any]:
     from ..engine.cc.energy import coupled_cluster_energy
     from ..engine.dft import DFTEngine
-    from ..engine.molecule import using_scratch
+    from ..engine.molecule import molecule, using_scratch, using_threads
+    from ..engine.mp2 import mp2_parts
 
     with using_scratch(scratch):
         if isinstance(level, DFTLevel):
-            return DFTEngine(level, threads=threads, memory_GB=memory_GB, labelling=True).run(numbers, positions)
-        return coupled_cluster_energy(numbers, positions, level, threads=threads, memory_GB=memory_GB)
+            return DFTEngine(level, threads=threads, memory_GB=memory_GB).run(numbers, positions)
+        if isinstance(level, CCLevel):
+            return {
+                "cc_energy": coupled_cluster_energy(numbers, positions, level, threads=threads, memory_GB=memory_GB)
+            }
+        with using_threads(threads):
+            energies, forces = mp2_parts(molecule(numbers, positions, level, memory_GB))
+        return {"mp2_energies": energies, "mp2_forces": forces}
 
 
-def compute(frames: Sequence[Frame], level: DFTLevel | CCLevel, workers: Workers) -> Outcomes:
+def compute(frames: Sequence[Frame], level: Level, workers: Workers) -> Outcomes:
     """Each frame with its new label, or as it was with the error that cost it that label."""
     if not frames:
         return
@@ -137,7 +145,7 @@ def compute(frames: Sequence[Frame], level: DFTLevel | CCLevel, workers: Workers
                 elif isinstance(result := future.result(), DFTResult):
                     yield frame.with_dft(result), None
                 else:
-                    yield replace(frame, cc_energy=result), None
+                    yield replace(frame, **result), None
         finally:
             for future in futures:
                 future.cancel()

@@ -14,11 +14,12 @@ from ..baseline import CalculatorBaseline
 from ..data.checks import check_against_dft
 from ..data.dataset import DataSet, Theory
 from ..data.frames import Frame
-from ..errors import LevelError, OptionError, require_choice
+from ..errors import LevelError, OptionError, ResourceError, require_choice
 from ..files import PathLike
-from ..levels import EXTERNAL, PYSCF, CCLevel, DFTLevel
+from ..levels import EXTERNAL, PYSCF, CCLevel, DFTLevel, MP2Level
 from ..progress import Progress, silent
-from .compute import Outcomes, Workers, announce, compute
+from ..resources import require_memory
+from .compute import Outcomes, Workers, announce, compute, estimate
 from .pick import STRATEGIES, pick_frames
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Labelled:
     dft: int = 0
     cc: int = 0
     failures: dict[int, str] = field(default_factory=dict)
+    mp2: int = 0
 
 
 def level_for(
@@ -72,6 +74,31 @@ def _only_densities(frames: Sequence[Frame], theory: Theory, workers: Workers) -
         yield replace(stored[new.id], density=new.density), error
 
 
+def _add_mp2(dataset: DataSet, asked: bool, workers: Workers, progress: Progress) -> int:
+    """A model can do without these labels, so unless they are ``asked`` for, nothing here is an error."""
+    theory, added = dataset.theory, 0
+    frames = [f for f in dataset.frames() if not (f.test or f.guided or f.dft_forces is None)]
+    level = MP2Level(charge=theory.charge, spin=theory.spin)
+    try:
+        needed = 1e9 * estimate(frames, level)[1]
+        if not (workers.scheduler or workers.executor):
+            require_memory(needed, "An MP2 label", "Use a larger machine or a cluster.")
+    except (LevelError, ResourceError) as error:
+        if asked:
+            raise
+        logger.info("No MP2 labels are made, so the model will need more coupled-cluster ones. %s", error)
+        return 0
+    announce(frames, level, workers)
+    with closing(compute(frames, level, workers)) as outcomes:
+        for frame, failure in progress(outcomes, level.name, len(frames)) if frames else ():
+            if failure is None:
+                dataset.store(frame, theory)
+                added += 1
+            else:
+                logger.warning("Frame %d is trained on without its MP2 label: %s", frame.id, failure)
+    return added
+
+
 def cc_frames(frames: Sequence[Frame], cc: int, cc_test: int, pick: str, seed: int) -> list[Frame]:
     """The frames to label so that ``cc`` training and ``cc_test`` test frames have a coupled-cluster energy."""
     rng = np.random.default_rng(seed)
@@ -89,6 +116,7 @@ def label(
     baseline: Any = None,
     box: float | None = None,
     densities: bool = False,
+    mp2: bool | None = None,
     pick: str = "informative",
     workers: Workers | None = None,
     seed: int = 0,
@@ -100,6 +128,9 @@ def label(
     The levels default to the data set's, or to PBE/def2-SVP and CCSD(T)/cc-pVDZ. ``baseline`` is an ASE
     calculator to use for the DFT, in this process; ``dft_level`` then names its level, and ``box`` is as for
     `DeltaDFT`. ``densities`` adds PBE/def2-SVP densities to frames whose DFT labels came without one.
+
+    Training frames also get an MP2 label, which saves many coupled-cluster ones. By default, ``mp2`` is on with the
+    built-in DFT and off with your own.
     """
     require_choice("picking strategy", pick, STRATEGIES)
     if min(cc, cc_test) < 0:
@@ -142,6 +173,8 @@ def label(
     frames = [frame for frame in frames if frame.dft_energy is not None]
     if densities and (bare := [frame for frame in frames if frame.density is None]):
         store(_only_densities(bare, theory, workers), "Densities", len(bare), theory)
+    if mp2 or (mp2 is None and dft.program == PYSCF):
+        done.mp2 = _add_mp2(dataset, bool(mp2), workers, progress)
     if due:
         due = cc_frames([frame for frame in frames if frame.id not in done.failures], cc, cc_test, pick, seed)
         done.cc = store(compute(due, target, workers), target.name, len(due), replace(theory, cc=target))
