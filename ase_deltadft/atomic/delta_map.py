@@ -110,12 +110,7 @@ def _guided(features: _Features, used: TrainingSet, guide: Regression, rng: np.r
     offsets[:, 1:] += constants @ mix[:, 1:]
     weights[:potential, 1:] += maps @ mix[:, 1:]
     padded = np.pad(mixture.weights, [(0, len(weights) - potential), (0, 0)])
-    if DEBUG:
-        print(USUAL_MIX + mix[:, 0], "rest", rest.error * 23.06, "guide", mixture.error * 23.06)
     return replace(rest, weights=weights, offsets=offsets) + replace(mixture, weights=padded)
-
-
-DEBUG = True
 
 
 def fit_delta_map(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,10 +23,17 @@ _RIDGE = 1e-6
 _SAMPLE_FRAMES = 400
 
 
+# Picking and training ask for each frame's several times. They are about as large as its density.
+_KNOWN: WeakKeyDictionary[Frame, np.ndarray] = WeakKeyDictionary()
+
+
 def _invariants(batch: Batch) -> np.ndarray:
     from ..engine.density import density_invariants
 
-    return batch.by_atom([density_invariants(f.numbers, f.positions, np.asarray(f.density)) for f in batch.frames])
+    for frame in batch.frames:
+        if frame not in _KNOWN:
+            _KNOWN[frame] = density_invariants(frame.numbers, frame.positions, np.asarray(frame.density))
+    return batch.by_atom([_KNOWN[frame] for frame in batch.frames])
 
 
 @dataclass(frozen=True)

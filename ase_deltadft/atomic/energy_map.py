@@ -21,13 +21,14 @@ from .sites import choose_centres, principal_embedding
 
 MOST_CENTRES = 4500
 MOST_DELTA_FRAMES = 12_000  # in one fit of the Δ map; these features could not use more
-_AXES, _DIMENSIONS = 128, 46  # principal axes that the metric may draw on, and what it keeps of them
+_AXES, _DIMENSIONS = 160, 38  # principal axes that the metric may draw on, and what it keeps of them
 _WIDTHS = (2.0, 4.0, 8.0)
 _RIDGE = 1e-7
 _FEW_FRAMES = 150  # below this, five folds validate and none is left to learn a metric from
-_TRIAL_ROWS, _TRIAL_CENTRES = 6000, 1000
-_METRIC_STEPS = 100
-_DELTA_WEIGHT = 1.5
+_ANCHORS, _CENTRES = 7.0, 11.0  # centres over the root of the rows: while a metric is learned, and with it
+_MOST_ANCHORS, _ROWS_AN_ANCHOR = 1600, 6
+_FEWEST_STEPS, _PASSES = 60, 18
+_DELTA_WEIGHT = 2.0  # of Δ's errors against the direct mode's, for the metric
 _CACHE_BYTES = 6e8  # of derivatives kept for learning the metric
 
 
@@ -105,15 +106,25 @@ def _require_room(data: EnergyData, centres: int, memory_GB: float | None) -> No
     )
 
 
+def _teaching(data: EnergyData, principal: Embedding, index: np.ndarray) -> list[Examples]:
+    """One batch a composition. Single precision is ample for a slope, and halves the memory and its traffic."""
+    return [
+        replace(e, sites=replace(e.sites, jacobian=j.astype(np.float32))) if (j := e.sites.jacobian) is not None else e
+        for e in data.examples(principal, index, atoms=10**9)
+    ]
+
+
 def _choose_metric(
-    data: EnergyData, principal: Embedding, rng: np.random.Generator, progress: Progress
-) -> tuple[np.ndarray, dict[str, Any]]:
-    """The map of the principal axes whose small trial fit does best on the held-out frames."""
+    data: EnergyData, principal: Embedding, most_centres: int, rng: np.random.Generator, progress: Progress
+) -> tuple[np.ndarray, list[np.ndarray], dict[str, Any]]:
+    """The map of the principal axes whose small trial fit does best on the held-out frames. A learned map has
+    adapted to the centres that it was learned with, so those come with it."""
     held, free = np.flatnonzero(data.fold >= 0), rng.permutation(np.flatnonzero(data.fold < 0))
     free = free[: 1 + np.sum(np.cumsum(8 * _AXES * data.rows[free] ** 2 / 3) < _CACHE_BYTES)]
-    first = free[np.cumsum(data.rows[free]) <= _TRIAL_ROWS]
-    trial = list(data.examples(principal, np.concatenate([held, first])))
-    size = int(np.clip(sum(e.rows for e in trial) / 5, 100, _TRIAL_CENTRES))
+    rows, teaching = data.rows[free].sum(), _teaching(data, principal, free)
+    size = int(np.clip(_ANCHORS * data.rows.sum() ** 0.5, 100, min(_MOST_ANCHORS, most_centres)))
+    share = _ROWS_AN_ANCHOR * size / max(rows, 1)
+    trial = [*data.examples(principal, held), *(e[np.arange(len(e.index)) <= share * len(e.index)] for e in teaching)]
     anchors = [c.points for c in choose_centres(principal, data.frames, size, rng)]
 
     def score(transform: np.ndarray) -> float:
@@ -123,16 +134,18 @@ def _choose_metric(
     leading = np.tile(np.eye(_AXES, _DIMENSIONS), (len(anchors), 1, 1)) * _WIDTHS[1]
     scores = {width: score(leading / width) for width in progress(_WIDTHS, "Choosing the width")}
     width = min(scores, key=scores.__getitem__)
-    teaching: list[Examples] = list(data.examples(principal, free[data.forced[free]], atoms=10**9))
+    teaching = [e for e in teaching if e.sites.jacobian is not None]
     if data.guided:
         # The metric serves the direct mode and Δ. Both are close to their values with the usual mixture.
         outputs = np.array([[1, *USUAL_MIX], [0, *_DELTA_WEIGHT * USUAL_MIX]]).T
         teaching = [replace(e, targets=e.targets @ outputs) for e in teaching]
     if sum(len(e.index) for e in teaching) >= 20:
-        learned = learn_transform(teaching, anchors, leading / width, _METRIC_STEPS, _TRIAL_ROWS, rng, progress)
+        steps = int(max(_FEWEST_STEPS, _PASSES / share))
+        learned = learn_transform(teaching, anchors, leading / width, steps, _ROWS_AN_ANCHOR * size, rng, progress)
         if score(learned) < scores[width]:
-            return learned, {"width": width, "metric": "learned"}
-    return leading / width, {"width": width, "metric": "principal axes"}
+            first = [a @ t for a, t in zip(anchors, learned, strict=True)]
+            return learned, first, {"width": width, "metric": "learned"}
+    return leading / width, [], {"width": width, "metric": "principal axes"}
 
 
 def fit_energy_map(
@@ -149,9 +162,10 @@ def fit_energy_map(
     _require_room(data, count, memory_GB)
 
     principal = principal_embedding(data.frames, radial_functions(), _AXES).times(np.eye(_AXES) / _WIDTHS[1])
-    transform, settings = _choose_metric(data, principal, rng, progress)
+    transform, first, settings = _choose_metric(data, principal, count, rng, progress)
     embedding = principal.times(transform)
-    centres = choose_centres(embedding, data.frames, count, rng)
+    count = min(count, max(600, int(_CENTRES * rows**0.5))) if first else count
+    centres = choose_centres(embedding, data.frames, count, rng, first)
     regression = Regression.fit(data, embedding, centres, progress)
     mix = np.eye(len(data.energies))[0]
     head, deviations = regression.head(mix, rng)

@@ -15,7 +15,7 @@ from ..prior import MorsePrior
 from .embedding import Embedding
 from .sites import Sites, batches, sites_of
 
-ENERGY_WEIGHT = 4.0  # 1/Å; an energy's weight against one component of a gradient
+ENERGY_WEIGHT = 8.0  # 1/Å; an energy's weight against one component of a gradient
 CONSTANT = 30.0  # the size of a composition's own column, against 1 for an atom's features
 USUAL_MIX = np.array([1.0, 1.2, 1 / 3, 0.0])  # of the guides: it gives spin-component-scaled MP2 less DFT
 

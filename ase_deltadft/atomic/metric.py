@@ -18,7 +18,7 @@ from ..progress import Progress
 from .examples import ENERGY_WEIGHT, Examples
 from .sites import Sites
 
-_RIDGE = 1e-6
+_RIDGE = 1e-7
 
 
 def _residuals(
@@ -80,7 +80,7 @@ def learn_transform(
     batch_rows: int,
     rng: np.random.Generator,
     progress: Progress,
-    rate: float = 0.12,
+    rate: float = 0.25,
 ) -> np.ndarray:
     """A matrix (d, dimensions) for each element, by Adam from ``start``. The examples need forces."""
     transform, dimensions = start.copy(), start.shape[2]

@@ -67,7 +67,8 @@ class PotentialBasis:
         self.spread = np.eye(len(radial))[:, n].copy()
         self.angular = np.ascontiguousarray(harmonics.VALUES[lm].T)
         self.angular_gradient = harmonics.GRADIENTS[lm].reshape(len(lm), -1)
-        self.log_slope = np.column_stack([radial[n, 2], 2 * radial[n, 3]])
+        # A harmonic is a polynomial of degree l, so its slope along the bond is l times itself. That comes off here.
+        self.log_slope = np.column_stack([radial[n, 2] - degrees[n], 2 * radial[n, 3]])
         index = np.arange(n_elements * len(n)).reshape(n_elements, -1)
         # For each l, where its (elements × n, m) block sits among an atom's coefficients.
         self.blocks = [index[:, degrees[n] == d].reshape(-1, 2 * d + 1) for d in range(4)]
@@ -84,6 +85,11 @@ class PotentialBasis:
         # The derivative of a product by one factor is doubled for a square.
         self.doubling = np.ones(self.size)
         self.doubling[np.concatenate([square.diagonal() for square in self.squares])] = 2.0
+
+    def unpacked(self, slopes: np.ndarray) -> list[np.ndarray]:
+        """Derivatives (sites, functions, size) by the invariants, as one matrix for each l, site and function."""
+        slopes = slopes * self.doubling
+        return [slopes[..., : len(self.blocks[0])], *(slopes.take(square, axis=2) for square in self.squares)]
 
 
 class Expansion:
@@ -114,19 +120,17 @@ class Expansion:
             parts.append((block @ block.transpose(0, 2, 1).copy()).reshape(len(block), -1).take(triangle, axis=1))
         self.invariants = np.concatenate(parts, axis=1).reshape(frames, atoms, -1)
 
-    def pull_back(self, slopes: np.ndarray) -> np.ndarray:
+    def pull_back(self, slopes: list[np.ndarray]) -> np.ndarray:
         """The chain rule, for several functions of each atom's invariants at once.
 
-        ``slopes`` (frames, atoms, functions, basis.size) are their derivatives by the invariants. The
-        result (frames, atoms i, functions, atoms j, 3) is their derivatives by the vector from i to j.
+        ``slopes`` are their derivatives by the invariants, `PotentialBasis.unpacked`. The result
+        (frames, atoms i, functions, atoms j, 3) is their derivatives by the vector from i to j.
         """
-        basis, (frames, atoms), count = self.basis, self.shape, slopes.shape[2]
+        basis, (frames, atoms), count = self.basis, self.shape, slopes[0].shape[1]
         sites = frames * atoms
-        slopes = slopes.reshape(sites, count, -1) * basis.doubling
-        parts = [slopes[..., : len(basis.blocks[0])]]
-        for block, square in zip(self.blocks[1:], basis.squares, strict=True):
-            by_block = slopes.take(square, axis=2).reshape(sites, -1, len(square)) @ block
-            parts.append(by_block.reshape(sites, count, -1))
+        parts = slopes[:1]
+        for block, square in zip(self.blocks[1:], slopes[1:], strict=True):
+            parts.append((square.reshape(sites, -1, square.shape[-1]) @ block).reshape(sites, count, -1))
         by_coefficient = np.concatenate(parts, axis=2).take(basis.unblock, axis=2)
         by_pair = self.layout.species @ by_coefficient.reshape(sites, count, basis.n_elements, -1)
 
@@ -137,10 +141,8 @@ class Expansion:
         radial = ((by_pair * per_pair(self._pairs)).reshape(flat) @ basis.log_slope).reshape(sites, count, atoms, 2)
         by_pair *= per_pair(self._radial)
         angular = (by_pair.reshape(flat) @ basis.angular_gradient).reshape(sites, count, atoms, 3, 10)
-        gradient = np.einsum("isjxk,kij->isjx", angular, self._monomials[:10].reshape(10, sites, atoms))
-        direction = per_pair(self.direction.T)
+        gradient = np.einsum("isjxk,ijk->isjx", angular, self._monomials[:10].T.copy().reshape(sites, atoms, 10))
         along = radial[..., 0] + radial[..., 1] * self._powers[1].reshape(sites, 1, atoms)
-        along -= (gradient * direction).sum(axis=-1)
-        gradient += along[..., None] * direction
+        gradient += along[..., None] * per_pair(self.direction.T)
         gradient /= per_pair(self.r)
         return gradient.reshape(frames, atoms, count, atoms, 3)

@@ -58,7 +58,7 @@ class Sites:
         """After a linear map (elements, d, new d)."""
         by_atom = transform[self.layout.species.argmax(axis=1)]
         points = (self.points.transpose(1, 0, 2) @ by_atom).transpose(1, 0, 2)
-        jacobian = None if self.jacobian is None else by_atom.transpose(0, 2, 1) @ self.jacobian
+        jacobian = None if self.jacobian is None else by_atom.swapaxes(1, 2).astype(self.jacobian.dtype) @ self.jacobian
         return Sites(self.layout, points, jacobian)
 
     def rows(self, centres: Sequence[Centres], spare: int = 0) -> np.ndarray:
@@ -109,16 +109,17 @@ def sites_of(embedding: Embedding, batch: Batch, *, jacobian: bool = False) -> S
     points = embedding.place(Expansion(embedding.basis, layout, positions))
     if not jacobian:
         return Sites(layout, points)
-    slopes = embedding.axes[layout.species.argmax(axis=1)].transpose(0, 2, 1)[None]
+    slopes = embedding.basis.unpacked(embedding.axes[layout.species.argmax(axis=1)].transpose(0, 2, 1).copy())
     derivatives = np.concatenate([Expansion(embedding.basis, layout, p[None]).pull_back(slopes) for p in positions])
     np.einsum("fisix->fisx", derivatives)[...] -= derivatives.sum(axis=3)
     return Sites(layout, points, derivatives.reshape(*points.shape, -1))
 
 
 def choose_centres(
-    embedding: Embedding, frames: Sequence[Frame], count: int, rng: np.random.Generator
+    embedding: Embedding, frames: Sequence[Frame], count: int, rng: np.random.Generator, first: Sequence[np.ndarray] = ()
 ) -> list[Centres]:
-    """About ``count`` centres in all, shared out by the fourth root of each element's abundance.
+    """About ``count`` centres in all, shared out by the fourth root of each element's abundance. Each element's
+    ``first`` points, if given, come before any of the frames'.
 
     Where the frames have too few atoms, shaken copies supply more: forces pin down many more
     weights than there are atoms.
@@ -141,7 +142,7 @@ def choose_centres(
         for element, own in batch.layout.groups:
             found[element] += zip(batch.index, points[:, own], strict=True)
     candidates = (np.concatenate([x for _, x in sorted(f, key=lambda pair: pair[0])]) for f in found)
-    return [
-        Centres.choose(x[: max(enough, min(natural, 6000))], share)
-        for x, enough, natural, share in zip(candidates, wanted, abundance, shares, strict=True)
-    ]
+    kept = [x[:enough] for x, enough in zip(candidates, wanted, strict=True)]
+    if not first:
+        return [Centres.choose(x, share) for x, share in zip(kept, shares, strict=True)]
+    return [Centres.choose(a, share).extended(x, share) for a, x, share in zip(first, kept, shares, strict=True)]

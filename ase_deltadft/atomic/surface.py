@@ -118,7 +118,7 @@ class AtomicSurface:
                 sums = (kernel * weights).reshape(*x.shape[:-1], -1) @ element.table.T + moments
                 sums -= x * sums[..., -2:-1]
                 slopes[:, own] = (sums @ element.axes.T).reshape(frames, -1, self.basis.size)
-            by_pair = expansion.pull_back(slopes[:, :, None])[:, :, 0]
+            by_pair = expansion.pull_back(self.basis.unpacked(slopes.reshape(-1, 1, self.basis.size)))[:, :, 0]
             return (by_pair.sum(axis=1) - by_pair.sum(axis=2)).take(self.layout.restore, axis=1)
 
         return values, gradient

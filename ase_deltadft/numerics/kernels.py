@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
+
+_TOLERANCE = 1e-11  # of the kernel's variance; a point that is explained to within it adds only round-off
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -35,7 +38,7 @@ class Centres:
     factor: np.ndarray
 
     @classmethod
-    def choose(cls, candidates: np.ndarray, count: int, tolerance: float = 1e-11) -> Centres:
+    def choose(cls, candidates: np.ndarray, count: int, tolerance: float = _TOLERANCE) -> Centres:
         """Greedily take the candidate that the ones before it explain least."""
         return cls.among(candidates, gaussian(candidates, candidates), count, tolerance)
 
@@ -46,12 +49,26 @@ class Centres:
         count = min(count, rank)
         return cls(candidates[pivots[:count] - 1], np.tril(factor[:count, :count]))
 
+    def extended(self, candidates: np.ndarray, count: int) -> Centres:
+        """With the candidates that these explain least, up to ``count`` in all."""
+        known = self.features(candidates)
+        rest = gaussian(candidates, candidates) - known @ known.T
+        if count <= len(self) or rest.diagonal().max() <= _TOLERANCE:
+            return self
+        new = Centres.among(np.arange(len(candidates)), rest, count - len(self), _TOLERANCE)
+        factor = np.block([[self.factor, np.zeros((len(self), len(new)))], [known[new.points], new.factor]])
+        return Centres(np.vstack([self.points, candidates[new.points]]), factor)
+
     def __len__(self) -> int:
         return len(self.points)
 
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return lapack.dtrtri(self.factor, lower=True)[0]
+
     def whiten(self, values: np.ndarray) -> np.ndarray:
         """Features from kernel values (rows, m), or from any sum or derivative of them."""
-        return solve_triangular(self.factor, values.T, lower=True, check_finite=False).T
+        return blas.dtrmm(1.0, self._inverse, values.T, lower=True).T
 
     def features(self, points: np.ndarray) -> np.ndarray:
         return self.whiten(gaussian(points, self.points))
