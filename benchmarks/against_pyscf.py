@@ -1,11 +1,12 @@
 """Ethanol MD and labelling against stock PySCF at the same DFT settings, in one run.
 
-    python benchmarks/fit.py ethanol --output ethanol.joblib
-    python benchmarks/against_pyscf.py ethanol.joblib
+    python benchmarks/against_pyscf.py dynamics|dft|cc
 
-Stock PySCF gets its best threading: OpenMP on all cores, and BLAS on one. Its picosecond is timed on 20 steps.
+For DFT, stock PySCF gets its best threading: OpenMP on all cores, and BLAS on one.
+Its picosecond is timed on 20 steps.
 """
 
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -13,8 +14,9 @@ import numpy as np
 from ase import units
 from ase.md.velocitydistribution import Stationary, ZeroRotation
 from ase.md.verlet import VelocityVerlet
-from public_data import load, parser
+from pyscf import cc, scf
 from pyscf.pbc.tools.pyscf_ase import PySCF
+from shipped import MODELS
 from threadpoolctl import threadpool_limits
 from timing import seconds
 
@@ -22,6 +24,7 @@ import ase_deltadft as dd
 from ase_deltadft.data.dataset import Theory
 from ase_deltadft.data.frames import Frame
 from ase_deltadft.dynamics.verlet import thermalise
+from ase_deltadft.engine.cc.energy import coupled_cluster_energy
 from ase_deltadft.engine.dft import stock_method
 from ase_deltadft.engine.molecule import molecule
 from ase_deltadft.units import KCAL_MOL
@@ -77,18 +80,40 @@ def labelling(frames, level):
     with tempfile.TemporaryDirectory() as folder:
         dataset = dd.DataSet(Path(folder) / "ethanol.db")
         dataset.add([Frame(frame.numbers, frame.positions) for frame in frames], Theory())
-        ours = seconds(lambda: dd.label(dataset.path, dft_level=level))
+        ours = seconds(lambda: dd.label(dataset.path, dft_level=level, mp2=False))
     with threadpool_limits(1, "blas"):
         theirs = seconds(plain_loop)
     print(f"{len(frames)} DFT labels: {ours:.0f} s against {theirs:.0f} s: {theirs / ours:.1f}x")
 
 
+def coupled_cluster(frame, level):
+    """One label on one core, as a worker computes it."""
+    found = []
+
+    def stock():
+        method = cc.CCSD(scf.RHF(molecule(frame.numbers, frame.positions, level, 12)).run()).set_frozen()
+        integrals = method.ao2mo()
+        method.kernel(eris=integrals)
+        found.append(method.e_tot + method.ccsd_t(eris=integrals))
+
+    with threadpool_limits(1):
+        ours = seconds(
+            lambda: found.append(coupled_cluster_energy(frame.numbers, frame.positions, level) / units.Hartree)
+        )
+        theirs = seconds(stock)
+    print(f"{ours:.0f} s against {theirs:.0f} s: {theirs / ours:.1f}x; apart by {np.ptp(found):.1e} hartree")
+
+
 def main():
-    options = parser(__doc__)
-    options.add_argument("model")
-    args = options.parse_args()
-    dynamics(dd.Bundle.load(args.model))
-    labelling(load("ethanol", args.data)[0][:LABELS], dd.DFTLevel())
+    options = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    options.add_argument("study", choices=["dynamics", "dft", "cc"])
+    study, dataset = options.parse_args().study, dd.DataSet(MODELS / "ethanol.db")
+    if study == "dynamics":
+        dynamics(dd.Bundle.load("ethanol"))
+    elif study == "dft":
+        labelling(dataset.frames()[:LABELS], dataset.theory.dft)
+    else:
+        coupled_cluster(dataset.frames()[-1], dataset.theory.cc)
 
 
 if __name__ == "__main__":

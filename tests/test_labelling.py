@@ -40,13 +40,31 @@ def test_labels_match_the_shipped_ones_and_a_rerun_adds_nothing(near_minimum, ca
     dataset = unlabelled(near_minimum[:3])
     with caplog.at_level(logging.INFO):
         done = dd.label("data.db", cc=2, cc_level="CCSD(T)/6-31G")
-    assert (done.dft, done.cc, done.failures) == (3, 2, {}) and caplog.text.count("estimated time") == 2
+    assert (done.dft, done.mp2, done.cc, done.failures) == (3, 3, 2, {}) and caplog.text.count("estimated time") == 3
     for new, old in zip(dataset.frames(), near_minimum, strict=False):
-        assert (new.dft_energy, new.hf_energy) == pytest.approx((old.dft_energy, old.hf_energy), abs=1e-4)
+        assert (new.dft_energy, *new.mp2_energies) == pytest.approx((old.dft_energy, *old.mp2_energies), abs=1e-4)
         assert new.density == pytest.approx(old.density, abs=1e-3)
-    assert vars(dd.label("data.db", cc=2)) == {"dft": 0, "cc": 0, "failures": {}}
+    assert vars(dd.label("data.db", cc=2)) == {"dft": 0, "cc": 0, "failures": {}, "mp2": 0}
     with pytest.raises(dd.LevelError, match="Mixed levels"):
         dd.label("data.db", cc=3, cc_level="CCSD(T)/cc-pVDZ")
+
+
+def test_mp2_labels_are_added_later_and_never_cost_a_frame(near_minimum, monkeypatch, caplog):
+    dataset = unlabelled(near_minimum[:3])
+    assert dd.label("data.db", mp2=False, **SMALL).mp2 == 0
+    before = labels(dataset)
+    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as executor:
+        patch.setattr("ase_deltadft.engine.mp2.cg", lambda _, pull, **__: (pull, 1))
+        done = dd.label("data.db", cc=1, workers=dd.Workers(executor=executor), **SMALL)
+    assert (done.mp2, done.cc, done.failures) == (0, 1, {}) and "without its MP2 label" in caplog.text
+    assert dd.label("data.db").mp2 == 3 and labels(dataset).items() >= before.items()
+
+
+def test_an_element_without_an_mp2_basis_is_labelled_without_it():
+    unlabelled([Frame(np.array([19, 1]), np.array([[0, 0, 0], [0, 0, 2.2]]))])
+    assert vars(dd.label("data.db", **SMALL)) == {"dft": 1, "cc": 0, "failures": {}, "mp2": 0}
+    with pytest.raises(dd.LevelError, match="for K"):
+        dd.label("data.db", mp2=True)
 
 
 def test_a_failed_scf_costs_its_own_frame_only(near_minimum, monkeypatch):

@@ -41,15 +41,17 @@ def test_dft_frames_without_forces_or_densities_still_train(near_minimum, water_
         assert mae(train_frames(frames, water_labels[1]), near_minimum[32:])["direct"] < 0.2
 
 
-def test_the_exchange_gap_of_unlabelled_frames_improves_delta():
+def test_mp2_labels_stand_in_for_coupled_cluster_ones_even_if_a_few_are_missing():
     dataset = dd.DataSet(Path(__file__).parents[1] / "models/methanol.db")
     training, test = ([f for f in dataset.frames() if f.test == kind] for kind in (False, True))
     labelled, others = ([f for f in training if (f.cc_energy is None) == bare] for bare in (False, True))
-    frames = labelled[::2] + others[:100]
-    with_gap, without = (
-        fit(own, dataset.theory, centres=900) for own in (frames, [replace(f, hf_energy=None) for f in frames])
-    )
-    assert mae(with_gap, test + labelled[1::2])["delta"] < 0.9 * mae(without, test + labelled[1::2])["delta"]
+    frames = labelled[::3] + others[:60]
+
+    def error(missing):
+        bare = [replace(frame, mp2_energies=None, mp2_forces=None) for frame in frames[:missing]]
+        return mae(fit(bare + frames[missing:], dataset.theory, centres=700), test + labelled[1::3])["delta"]
+
+    assert max(error(0), error(3)) < 0.4 * error(len(frames))
 
 
 def test_copies_of_a_frame_never_straddle_a_split(near_minimum, water_labels):

@@ -12,6 +12,7 @@ from ..numerics.kernels import Centres, gaussian, principal_axes
 from .embedding import Embedding
 from .potential import Expansion, Layout, PotentialBasis
 
+_CACHED = 40_000  # numbers that stay in the processor's cache
 _MOST_SITES = 20_000  # atoms of an element that its principal axes are found from
 
 
@@ -76,10 +77,12 @@ class Sites:
                 # ∇k = k (c - x)·∇x, with the x term as one more coordinate.
                 by_point = self.jacobian[:, own].transpose(1, 0, 3, 2)
                 along = np.einsum("afqd,fad->afq", by_point, x)[..., None]
-                extended = np.vstack([c.T, -np.ones(len(c))])
+                extended, step = np.vstack([c.T, -np.ones(len(c))]), 1 + _CACHED // block[0].size
                 for atom, slopes in enumerate(np.concatenate([by_point, along], axis=-1)):
-                    for frame in range(frames):
-                        block[frame, 1:] += (slopes[frame] @ extended) * kernel[frame, atom]
+                    for some in (slice(start, start + step) for start in range(0, frames, step)):
+                        part = np.tensordot(slopes[some], extended, 1)
+                        part *= kernel[some, atom, None]
+                        block[some, 1:] += part
             whitened = centres[element].whiten(block.reshape(-1, len(c)))
             rows[..., edges[element] : edges[element + 1]] = whitened.reshape(block.shape)
         return rows
@@ -116,7 +119,11 @@ def sites_of(embedding: Embedding, batch: Batch, *, jacobian: bool = False) -> S
 
 
 def choose_centres(
-    embedding: Embedding, frames: Sequence[Frame], count: int, rng: np.random.Generator, first: Sequence[np.ndarray] = ()
+    embedding: Embedding,
+    frames: Sequence[Frame],
+    count: int,
+    rng: np.random.Generator,
+    first: Sequence[np.ndarray] = (),
 ) -> list[Centres]:
     """About ``count`` centres in all, shared out by the fourth root of each element's abundance. Each element's
     ``first`` points, if given, come before any of the frames'.

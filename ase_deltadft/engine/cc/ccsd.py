@@ -2,45 +2,18 @@
 
 The singles are absorbed in the orbitals (Helgaker, Jørgensen and Olsen, Molecular Electronic-Structure Theory,
 section 13.7): an occupied ket becomes i + Σ t[i, c] c, and a virtual bra a - Σ t[k, a] k. Indices i, j, k, l are
-occupied, a to d virtual, and p, q, r either. All is in atomic units.
+occupied, a to d virtual, and p to s either. All is in atomic units.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
-from pyscf import ao2mo, lib, scf
 
+from .hamiltonian import Hamiltonian
 from .ladder import Ladder
 
 _KEPT = 8  # iterations that an extrapolation draws on
 _SETTLED_ENERGY, _SETTLED_STEP = 5e-8, 3e-5  # for each occupied orbital
-
-
-@dataclass(frozen=True)
-class Hamiltonian:
-    """The correlated canonical orbitals (functions, p), their energies, and the integrals (kp|qr)."""
-
-    orbitals: np.ndarray
-    energies: np.ndarray
-    integrals: np.ndarray
-
-    @classmethod
-    def of(cls, reference: scf.hf.RHF, atomic: np.ndarray, frozen: int) -> Hamiltonian:
-        """From the atomic-orbital integrals, with eightfold symmetry."""
-        orbitals, occupied = reference.mo_coeff[:, frozen:], reference.mol.nelectron // 2 - frozen
-        size = orbitals.shape[1]
-        packed = ao2mo.general(atomic, (orbitals[:, :occupied], orbitals, orbitals, orbitals))
-        integrals = np.empty((occupied, size, size, size), np.float32)
-        for block, rows in zip(integrals, packed.reshape(occupied, size, -1), strict=True):
-            block[...] = lib.unpack_tril(rows)
-        return cls(orbitals.astype(np.float32), reference.mo_energy[frozen:].astype(np.float32), integrals)
-
-    @property
-    def spaces(self) -> tuple[slice, slice]:
-        """The occupied and the virtual orbitals."""
-        return slice(len(self.integrals)), slice(len(self.integrals), None)
 
 
 def _crossed(array: np.ndarray) -> np.ndarray:
@@ -63,22 +36,9 @@ class _Equations:
         self.ovov = np.ascontiguousarray(hamiltonian.integrals[:, v, o, v])
         self.crossed = _crossed(self.ovov)
         self.spin_summed = 2 * self.ovov - self.crossed
-        self._tau = np.zeros((o.stop, o.stop, *hamiltonian.integrals.shape[2:]), np.float32)
-        self._ladder = self._tau.copy()
-        self._ladder[...] = hamiltonian.integrals[:, :, o].transpose(0, 2, 1, 3)
-        self._tau[:, :, o, o] = np.einsum("ik,jl->ijkl", *[np.eye(o.stop)] * 2)
 
     def energy(self, t1: np.ndarray, t2: np.ndarray) -> float:
         return float(np.sum(self.spin_summed * (t2 + np.multiply.outer(t1, t1)), dtype=float))
-
-    def _ladder_of(self, kets: np.ndarray, t2: np.ndarray) -> np.ndarray:
-        """[i, j, p, q]. Only the change since the last call is transformed, so its round-off dies out with it."""
-        c, v = self.hamiltonian.orbitals, self.hamiltonian.spaces[1]
-        tau = kets[:, None, :, None] * kets[None, :, None, :]
-        tau[:, :, v, v] += t2.transpose(0, 2, 1, 3)
-        self._ladder += c.T @ self.ladder(c @ (tau - self._tau) @ c.T) @ c
-        self._tau = tau
-        return self._ladder
 
     def residuals(self, t1: np.ndarray, t2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         g, (o, v), (occupied, virtual) = self.hamiltonian.integrals, self.hamiltonian.spaces, t1.shape
@@ -113,7 +73,9 @@ class _Equations:
         holes = kets @ fock[o].T + summed.reshape(occupied, -1) @ self.ovov.reshape(occupied, -1).T
         doubles += (t2.reshape(-1, virtual) @ virtuals.T).reshape(t2.shape) - np.tensordot(holes, t2, 1)
 
-        ladder = self._ladder_of(kets, t2)
+        tau = kets[:, None, :, None] * kets[None, :, None, :]
+        tau[:, :, v, v] += t2.transpose(0, 2, 1, 3)
+        ladder = self.ladder(tau)
         both = bras @ ladder @ bras.T + np.tensordot(ladder[:, :, o, o], t2, ([2, 3], [0, 2]))
         return singles, doubles + doubles.transpose(2, 3, 0, 1) + both.transpose(0, 2, 1, 3)
 

@@ -10,8 +10,8 @@ from pyscf.data.elements import chemcore
 from ...errors import ConvergenceError
 from ...levels import CCLevel
 from ..molecule import DEFAULT_MEMORY_GB, molecule, using_blas_threads, using_threads
-from .ccsd import Hamiltonian, solve_ccsd
-from .ladder import Ladder
+from .ccsd import solve_ccsd
+from .hamiltonian import transformed
 from .triples import triples_energy
 
 _FEWEST_PAIRS = 5  # smaller molecules are cheap, and their models come close to single precision's round-off
@@ -35,14 +35,13 @@ def single_precision_GB(mol: gto.Mole, frozen: int) -> float:
     size, pairs = float(mol.nao), mol.nelectron // 2 - frozen
     if mol.spin or pairs < _FEWEST_PAIRS or mol.nao == mol.nelectron // 2:
         return np.inf
-    return 0.2 + 1e-9 * (2 * size**4 + 8 * pairs * size**3 + 110 * (pairs * size) ** 2)
+    return 0.2 + 1e-9 * (size**4 + 4 * pairs * size**3 + max(2 * size**4, 150 * (pairs * size) ** 2))
 
 
 def _single_precision(reference: scf.hf.RHF, frozen: int, triples: bool, cycles: int, threads: int) -> float | None:
-    integrals = reference.mol.intor("int2e", aosym="s8") if reference._eri is None else reference._eri
-    hamiltonian = Hamiltonian.of(reference, integrals, frozen)
+    hamiltonian, ladder = transformed(reference, frozen)
     with using_blas_threads(threads):
-        if solved := solve_ccsd(hamiltonian, Ladder(integrals, reference.mol.nao), cycles):
+        if solved := solve_ccsd(hamiltonian, ladder, cycles):
             return solved[0] + (triples_energy(hamiltonian, *solved[1:]) if triples else 0.0)
     return None
 

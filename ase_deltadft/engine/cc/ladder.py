@@ -1,42 +1,38 @@
-"""The ladder term of CCSD in the atomic-orbital basis, where the four-virtual integrals need no transformation."""
+"""The ladder term of CCSD, which alone needs the integrals over four virtual orbitals."""
 
 from __future__ import annotations
 
 import numpy as np
 
 
-def _pairs(count: int) -> int:
+def pairs(count: int) -> int:
     return count * (count + 1) // 2
 
 
 class Ladder:
-    """Z[i, j, μ, ν] = Σ (μλ|νσ) τ[i, j, λ, σ], for amplitudes with τ[i, j, λ, σ] = τ[j, i, σ, λ].
+    """Z[i, j, p, r] = Σ (pq|rs) τ[i, j, q, s], for amplitudes with τ[i, j, q, s] = τ[j, i, s, q].
 
-    The parts of τ that are even and odd in (λ, σ) do not mix, and each meets a symmetric matrix over pairs.
-    Those two matrices are kept as lower triangles, in one panel of rows for each μ.
+    The parts of τ that are even and odd in (q, s) do not mix, and each meets a symmetric matrix over pairs.
+    Those two matrices are kept as lower triangles, in one panel of rows for each p.
     """
 
-    def __init__(self, packed: np.ndarray, size: int) -> None:
-        """From PySCF's integrals with eightfold symmetry."""
+    def __init__(self, size: int) -> None:
         self.high, self.low = np.tril_indices(size)
         self.pair = np.empty((size, size), int)
         self.pair[self.high, self.low] = self.pair[self.low, self.high] = np.arange(len(self.high))
-        self.panels = [self._panel(packed, count) for count in range(1, size + 1)]
+        self.panels: list[np.ndarray] = []
 
-    def _panel(self, packed: np.ndarray, count: int) -> np.ndarray:
-        start, stop = _pairs(count - 1), _pairs(count)
-        rows = np.zeros((count, stop), np.float32)
-        for row, index in zip(rows, range(start, stop), strict=True):
-            row[: index + 1] = packed[_pairs(index) : _pairs(index + 1)]
-        rows[:, start:] += np.tril(rows[:, start:], -1).T
+    def add(self, integrals: np.ndarray) -> None:
+        """Take (pq|rs) of the next p, as [q, pair of r and s], with no orbital beyond p."""
+        count, stop = integrals.shape
         panel, high, low = np.empty((2, count, stop), np.float32), self.high[:stop], self.low[:stop]
         below, above = high * count + low, low * count + high
-        for nu in range(count):
-            square = rows.take(self.pair[nu, :count], axis=1)
+        for r in range(count):
+            square = integrals.take(self.pair[r, :count], axis=1)
             first, second = square.take(below), square.take(above)
-            np.add(first, second, out=panel[0, nu])
-            np.subtract(first, second, out=panel[1, nu])
-        return panel
+            np.add(first, second, out=panel[0, r])
+            np.subtract(first, second, out=panel[1, r])
+        self.panels.append(panel)
 
     def __call__(self, amplitudes: np.ndarray) -> np.ndarray:
         i, j = np.tril_indices(len(amplitudes))

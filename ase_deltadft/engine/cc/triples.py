@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg.blas import sgemm
 
-from .ccsd import Hamiltonian
+from .hamiltonian import Hamiltonian
 
 _BLOCK = 40_000  # numbers that are worked on at a time, so that they stay in the processor's cache
 
