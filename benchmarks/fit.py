@@ -2,7 +2,7 @@
 
     python benchmarks/fit.py ethanol --cc-labels 848 --output ethanol.joblib
 
-All frames lend their DFT labels, and the product picks the coupled-cluster ones. With --holdout, that many
+All frames lend their DFT and MP2 labels, and the product picks the coupled-cluster ones. With --holdout, that many
 random frames are kept out, and the model is scored on them.
 """
 
@@ -11,7 +11,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from public_data import load, parser, split
+from public_data import further_ethanol, load, parser, split
 
 from ase_deltadft.cli.printing import model_card
 from ase_deltadft.cli.shell import bar
@@ -53,12 +53,16 @@ def main():
     options.add_argument("--cc-labels", type=int, default=10**6, help="default: all")
     options.add_argument("--pick", choices=STRATEGIES, default=STRATEGIES[0])
     options.add_argument("--holdout", type=int, default=0)
+    options.add_argument("--further", action="store_true", help="add the project's own DFT frames of ethanol")
     options.add_argument("--output")
     args = options.parse_args()
+    if args.further and args.molecule != "ethanol":
+        options.error("There are further frames of ethanol only.")
+    further = further_ethanol() if args.further else []
     frames, theory, cc_forces = load(args.molecule, args.data)
     training, test = split(frames, args.holdout)
     start = time.perf_counter()
-    bundle = train_frames(with_cc_labels(training, args.cc_labels, args.pick), theory, progress=bar)
+    bundle = train_frames(with_cc_labels(training, args.cc_labels, args.pick) + further, theory, progress=bar)
     print(f"{model_card(bundle)}\nTraining took {time.perf_counter() - start:.0f} s and {peak_memory_GB():.1f} GB")
     if args.output:
         bundle.save(args.output)

@@ -17,6 +17,7 @@ from ase_deltadft.workflows.compute import compute
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE / "cache"
+ETHANOL_DFT = DFTLevel(grid=2)  # that of the labels which come with its frames
 SOURCES = {
     "ethanol": ("ethanol/ethanol_ccsd_t.npz", "cc-pVTZ"),
     "malonaldehyde": ("malonaldehyde/malonaldehyde_ccsd_t-train.npz", "cc-pVDZ"),
@@ -48,16 +49,25 @@ def _supplied_ethanol(frames, folder):
             yield DFTResult(energy * KCAL_MOL, forces * KCAL_MOL, dipole_moment(mol, matrix), density)
 
 
-def _computed(frames):
-    done = {frame.id: frame for frame, _ in compute(frames, DFTLevel(), Workers())}
-    return [DFTResult(f.dft_energy, f.dft_forces, f.dft_dipole, f.density) for _, f in sorted(done.items())]
+def computed(frames, level):
+    """The frames with their labels at a level, in the same order."""
+    done = {}
+    for frame, failure in compute([replace(frame, id=row) for row, frame in enumerate(frames)], level, Workers()):
+        if failure:
+            raise failure
+        done[frame.id] = frame
+    return [frame for _, frame in sorted(done.items())]
+
+
+def _computed_dft(frames):
+    return [DFTResult(f.dft_energy, f.dft_forces, f.dft_dipole, f.density) for f in computed(frames, DFTLevel())]
 
 
 def _dft_labels(name, frames, folder):
     """By row. Those that take long are committed in labels/; the rest are made once and cached."""
     path = HERE / "labels" / f"{name}.npz"
     if not path.exists() and not (path := CACHE / f"{name}.npz").exists():
-        made = _supplied_ethanol(frames, folder) if name == "ethanol" else _computed(frames)
+        made = _supplied_ethanol(frames, folder) if name == "ethanol" else _computed_dft(frames)
         results = list(tqdm(made, f"DFT labels of {name}", len(frames), disable=None))
         CACHE.mkdir(exist_ok=True)
         np.savez(path, **{key: [getattr(result, key) for result in results] for key in vars(results[0])})
@@ -78,7 +88,7 @@ def load(name, folder):
     if (path := HERE / "labels" / f"{name}-mp2.npz").exists():
         mp2 = {key: array.astype(float) for key, array in np.load(path).items()}
         frames = [replace(frame, **{key: array[frame.id] for key, array in mp2.items()}) for frame in frames]
-    level = DFTLevel(grid=2) if name == "ethanol" else DFTLevel()
+    level = ETHANOL_DFT if name == "ethanol" else DFTLevel()
     if name == "water":  # the authors' own DFT energies, with our densities, since theirs are not public
         level = DFTLevel(basis="plane waves", program="external")
         frames = [
@@ -87,6 +97,12 @@ def load(name, folder):
         ]
     forces = np.array([a.calc.results["forces"] * KCAL_MOL for a in structures]) if structures[0].calc else None
     return distinct(frames), Theory(dft=level, cc=CCLevel(basis=basis, program="external")), forces
+
+
+def further_ethanol():
+    """The project's own frames, at the level of the public ones, without coupled-cluster labels."""
+    stored = dict(np.load(HERE / "labels/ethanol-further.npz"))
+    return [Frame(**dict(zip(stored, row, strict=True)), id=-1) for row in zip(*stored.values(), strict=True)]
 
 
 def split(frames, count, seed=0):

@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 from pathlib import Path
 
 import joblib
@@ -13,6 +14,7 @@ import ase_deltadft as dd
 from ase_deltadft.model import storage
 
 STORED = ROOT / "tests/data"
+STORED_LABELS = ("dft_energy", "dft_forces", "dft_dipole", "density", "hf_energy", "cc_energy")
 
 
 def direct(model, atoms):
@@ -31,13 +33,20 @@ def test_a_saved_bundle_is_the_same_model_and_plain_joblib(water_bundle, water):
 def test_files_of_format_1_open_whole(representation):
     """These files are never rewritten. A change of format needs a new version, a migration and a new file."""
     frames = dd.DataSet(STORED / "water-1.db").frames()
-    assert len(frames) == 16 and all(value is not None for frame in frames for value in vars(frame).values())
+    assert len(frames) == 16 and all(getattr(frame, name) is not None for frame in frames for name in STORED_LABELS)
     bundle = dd.Bundle.load(STORED / f"water-{representation}-1.joblib")
     for frame in frames:
         atoms = frame.to_atoms()
         atoms.calc = dd.DeltaDFT(bundle, "direct")
         assert atoms.get_potential_energy() == pytest.approx(frame.cc_energy, abs=5e-3)
         assert atoms.get_dipole_moment() == pytest.approx(frame.dft_dipole, abs=2e-3)
+
+
+def test_a_released_data_set_takes_new_labels_and_keeps_its_own():
+    before = dd.DataSet(shutil.copy(STORED / "water-1.db", "water.db")).frames()
+    assert dd.label("water.db").mp2 == sum(not frame.test for frame in before)
+    for old, new in zip(before, dd.DataSet("water.db").frames(), strict=True):
+        assert all(np.array_equal(getattr(old, name), getattr(new, name)) for name in STORED_LABELS)
 
 
 @pytest.mark.parametrize("representation", ["atomic", "fourier"])

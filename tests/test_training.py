@@ -54,6 +54,13 @@ def test_mp2_labels_stand_in_for_coupled_cluster_ones_even_if_a_few_are_missing(
     assert max(error(0), error(3)) < 0.4 * error(len(frames))
 
 
+def test_erratic_mp2_labels_are_not_followed(near_minimum, water_labels):
+    """Half the frames are on another Hartree-Fock solution, which the correlation makes up for."""
+    jump = np.array([1.2, -1.0, 0.0])
+    frames = [replace(f, mp2_energies=f.mp2_energies + i % 2 * jump) for i, f in enumerate(near_minimum[:32])]
+    assert mae(fit(frames, water_labels[1]), near_minimum[32:])["delta"] < 0.02
+
+
 def test_copies_of_a_frame_never_straddle_a_split(near_minimum, water_labels):
     turn = ortho_group.rvs(3, random_state=0)
     copies = [Frame(f.numbers[::-1], f.positions[::-1] @ turn, dft_energy=f.dft_energy) for f in near_minimum[:20]]

@@ -119,10 +119,11 @@ def fit_delta_map(
     """The head on the energy map's features, and the relevant dimensions of the three energies."""
     used = data.with_cc[_thinned(len(data.with_cc), MOST_DELTA_FRAMES)]
     features, to_density = _features(data, used, energy_map)
+    head = _fit(features, used.targets("delta"), rng)
     if energy_map.guide:
-        head = _guided(features, used, energy_map.guide, rng)
-    else:
-        head = _fit(features, used.targets("delta"), rng)
+        # MP2 can fail, or jump between two Hartree-Fock solutions. The margin allows for the scatter of few errors.
+        guided = _guided(features, used, energy_map.guide, rng)
+        head = guided if guided.error < 1.3 * head.error else head
     on_potential, on_density = np.split(head.weights, [len(to_density)])
 
     some = _thinned(len(used), _MOST_SELECTING)

@@ -63,7 +63,7 @@ class EnergyData:
         for batch in batches(data.frames, elements):
             energies[batch.index] -= MorsePrior(batch.layout.numbers)(batch.positions)[0]
         self.guided = all(frame.guided for frame in data.frames)
-        guides = np.array([guide_labels(frame)[0] for frame in data.frames]).T if self.guided else []
+        guides = np.transpose([guide_labels(frame)[0] for frame in data.frames if self.guided])
         self.energies = [Targets.centred(own, data.molecule) for own in (energies, *guides)]
 
     def examples(self, embedding: Embedding, index: np.ndarray, atoms: int = 400) -> Iterator[Examples]:

@@ -68,8 +68,10 @@ def info(model: str | None) -> None:
         for name, members in by_formula(frames).items():
             for split, test in (("training", False), ("test", True)):
                 own = [frames[i] for i in members if frames[i].test == test]
-                dft, cc = (sum(getattr(frame, n) is not None for frame in own) for n in ("dft_energy", "cc_energy"))
-                click.echo(f"{name}: {len(own)} {split} frames, {dft} with DFT and {cc} with coupled-cluster labels")
+                labels = ("dft_energy", "cc_energy", "mp2_energies")
+                dft, cc, mp2 = (sum(getattr(frame, label) is not None for frame in own) for label in labels)
+                counts = f"{dft} with DFT and {cc} with coupled-cluster labels" + f"; {mp2} with MP2" * (not test)
+                click.echo(f"{name}: {len(own)} {split} frames, {counts}")
     else:
         click.echo(model_card(api.Bundle.load(model)))
 

@@ -22,7 +22,7 @@ from .frames import Frame, first_copies
 FORMAT = "ase_deltadft"
 FORMAT_VERSION = 1
 
-_ENERGIES = ("dft_energy", "cc_energy")
+_ENERGIES = ("dft_energy", "cc_energy", "hf_energy")
 _ARRAYS = ("dft_forces", "dft_dipole", "density", "mp2_energies", "mp2_forces")
 _SAME_ENERGY = 2e-3  # eV; two labels of one geometry that differ by more are not the same calculation
 
@@ -70,6 +70,8 @@ def _columns(frame: Frame, theory: Theory) -> dict[str, Any]:
     columns: dict[str, Any] = {"data": {n: getattr(frame, n) for n in _ARRAYS if getattr(frame, n) is not None}}
     if frame.dft_energy is not None:
         columns |= {"dft_energy": float(frame.dft_energy), "dft_level": str(theory.dft)}
+    if frame.hf_energy is not None:
+        columns["hf_energy"] = float(frame.hf_energy)
     if frame.cc_energy is not None:
         columns |= {"cc_energy": float(frame.cc_energy), "cc_level": str(theory.cc)}
     return columns

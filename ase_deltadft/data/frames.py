@@ -30,7 +30,8 @@ class Frame:
 
     ``density`` holds the DFT density's coefficients in def2-universal-jfit, in PySCF's order.
     ``mp2_energies`` are the Hartree-Fock, opposite-spin and like-spin parts of the MP2/cc-pVDZ energy, and
-    ``mp2_forces`` (3, atoms, 3) their forces.
+    ``mp2_forces`` (3, atoms, 3) their forces. Some data sets hold ``hf_energy``, the Hartree-Fock energy of the
+    DFT orbitals, which no fit uses.
     """
 
     numbers: np.ndarray
@@ -42,6 +43,7 @@ class Frame:
     density: np.ndarray | None = None
     cc_energy: float | None = None
     id: int = 0
+    hf_energy: float | None = None
     mp2_energies: np.ndarray | None = None
     mp2_forces: np.ndarray | None = None
 
@@ -58,6 +60,11 @@ class Frame:
     def guided(self) -> bool:
         """Whether it has what the Δ map's guide is fitted to."""
         return self.mp2_forces is not None and self.dft_forces is not None
+
+    @property
+    def lacks_mp2(self) -> bool:
+        """Whether training could use an MP2 label that it does not have."""
+        return not self.test and self.mp2_forces is None and self.dft_forces is not None
 
     def with_dft(self, result: DFTResult) -> Frame:
         labels = {"dft_energy": result.energy, "dft_forces": result.forces, "dft_dipole": result.dipole}

@@ -172,7 +172,7 @@ def _gradients(method: scf.hf.SCF, aux: gto.Mole, root: np.ndarray, spins: list[
     by_function = -np.einsum("xmn,kmn->kxm", stock.get_ovlp(mol), weighted + weighted.transpose(0, 2, 1))
 
     # The derivative by the factors is ground × fock, and for each spin a matrix with occupied rows only.
-    ground = weight * sum(np.trace(s.rows, axis1=1, axis2=2, dtype=float) for s in spins)
+    ground = weight * np.sum([np.trace(s.rows, axis1=1, axis2=2, dtype=float) for s in spins], axis=0)
     occupied, halves, by_metric = np.hstack([s.orbitals[:, : s.occupied] for s in spins]), [], aux.intor("int2c2e_ip1")
     for gradient, responses in zip(gradients, parts, strict=True):
         charge, half = _charge(spins, [r.fock for r in responses]), []
@@ -189,8 +189,8 @@ def _gradients(method: scf.hf.SCF, aux: gto.Mole, root: np.ndarray, spins: list[
     for atom, (first, last, start, stop) in enumerate(aux.aoslice_by_atom()):
         shells = (0, mol.nbas, 0, mol.nbas, first, last)
         integrals = df.incore.aux_e2(mol, aux, "int3c2e_ip1", shls_slice=shells).transpose(0, 3, 2, 1)
-        for part, half in enumerate(halves):
-            pairs = occupied @ half[start:stop] + ground[start:stop, None, None] * fock[part]
+        for part, rows in enumerate(halves):
+            pairs = occupied @ rows[start:stop] + ground[start:stop, None, None] * fock[part]
             moved = np.einsum("xPnm,Pnm->xm", integrals, pairs + pairs.transpose(0, 2, 1))
             by_function[part] -= moved
             # Moving all three centres changes nothing, which gives the fitting function's share.

@@ -77,7 +77,7 @@ def _only_densities(frames: Sequence[Frame], theory: Theory, workers: Workers) -
 def _add_mp2(dataset: DataSet, asked: bool, workers: Workers, progress: Progress) -> int:
     """A model can do without these labels, so unless they are ``asked`` for, nothing here is an error."""
     theory, added = dataset.theory, 0
-    frames = [f for f in dataset.frames() if not (f.test or f.guided or f.dft_forces is None)]
+    frames = [frame for frame in dataset.frames() if frame.lacks_mp2]
     level = MP2Level(charge=theory.charge, spin=theory.spin)
     try:
         needed = 1e9 * estimate(frames, level)[1]

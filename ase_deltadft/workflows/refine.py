@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 
 _MEAN_ABSOLUTE = (2 / np.pi) ** 0.5  # of a Gaussian error, in standard deviations
 _SNAPSHOTS_A_FRAME = 15
+_CHEAP_SECONDS = 300  # the first round takes more than the least labels only where they cost no more than this
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ def refine(
         return max(0, min(wanted, int(share * (deadline - time.monotonic()) / seconds)))
 
     known = sum(frame.cc_energy is not None for frame in frames)
-    cc = max(known, FEWEST_CC * molecules, affordable(min(3 * step * molecules, max_cc), 0.5))
+    first = molecules * int(np.clip(_CHEAP_SECONDS / seconds, step, 3 * step))
+    cc = max(known, FEWEST_CC * molecules, affordable(min(first, max_cc), 0.5))
     if starts:
         cc += min(5, dataset.add(_around(starts, dataset, rng), theory))
     options: dict[str, Any] = {

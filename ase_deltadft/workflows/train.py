@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -15,6 +16,7 @@ from ..data.dataset import Theory, distinct, read_together
 from ..data.frames import Frame, by_formula
 from ..errors import DataError, OptionError, require_choice, require_positive
 from ..files import PathLike
+from ..levels import PYSCF
 from ..maps import Fitted, TrainingSet, side_by_side
 from ..model.bundle import REPRESENTATIONS, Bundle, Uncertainty, geometry_key
 from ..model.molecules import Molecule, bond_patterns, in_order, references
@@ -24,6 +26,8 @@ from ..numerics.minimise import minimise
 from ..prior import MorsePrior
 from ..progress import Progress, silent
 from ..units import KCAL_MOL
+
+logger = logging.getLogger(__name__)
 
 FEWEST_FRAMES, FEWEST_CC, MOST_FRAMES = 10, 5, 200_000
 _USUAL_FORCE_RATIO = 6.0  # 1/Å; stands in where there are no DFT forces to calibrate on
@@ -180,6 +184,9 @@ def train(
     if output is not None:
         check_model_path(output)
     frames, theory = read_together(data)
+    built_in = theory.dft and theory.dft.program == PYSCF
+    if representation == "atomic" and built_in and (bare := sum(frame.lacks_mp2 for frame in frames)):
+        logger.info("%d frames have no MP2 label. `deltadft label` adds them, which makes Δ far more accurate.", bare)
     options: dict[str, Any] = {
         "centres": centres,
         "density": density,

@@ -61,7 +61,7 @@ def triples_energy(hamiltonian: Hamiltonian, t1: np.ndarray, t2: np.ndarray) -> 
     halves, total = np.empty((2, virtual, virtual, virtual), np.float32), 0.0
     for k in range(occupied):
         turned = wide[k].reshape(virtual, virtual, -1).swapaxes(0, 1).reshape(virtual**2, -1)
-        for i, j in zip(*np.tril_indices(occupied), strict=True):
+        for i, j in np.ndindex(occupied, occupied):
             # Each set of three comes once. Where two are equal they are i and j, and so the halves are equal.
             if not (i > j > k or i == j != k):
                 continue
