@@ -16,6 +16,15 @@ from .potential import Expansion, Layout
 _FEW_ROWS = 8
 
 
+def _times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Rows (atoms, frames, n) times a matrix. Before a matrix product BLAS copies both factors, which for a few rows
+    costs more than the product. A stack of single rows is multiplied in place."""
+    atoms, frames, size = rows.shape
+    if frames == 1 and atoms <= _FEW_ROWS:
+        return rows @ matrix
+    return (rows.reshape(-1, size) @ matrix).reshape(atoms, frames, -1)
+
+
 @dataclass(frozen=True)
 class _Element:
     """One element's arrays, laid out for speed. With x extended by (-|x|² / 2, 1), k = exp(x @ table).
@@ -58,7 +67,7 @@ class AtomicMaps:
                 np.ascontiguousarray(np.vstack([c.T, np.ones(len(c)), -0.5 * np.sum(c * c, axis=1)])),
                 w.T.copy(),
                 np.pad(axes, [(0, 0), (0, 2)]),
-                np.append(mean @ axes, [0.0, 0.0]),
+                np.append(mean @ axes, [0.0, -1.0]),
             )
             for c, w, mean, axes in zip(centres, weights, self.embedding.means, self.embedding.axes, strict=True)
         ]
@@ -87,38 +96,38 @@ class AtomicSurface:
         np.empty(30_000_000, np.uint8)
         self.basis, self.layout = maps.embedding.basis, layout
         self.groups = [(maps._elements[element], own) for element, own in layout.groups]
-        self.constants = np.sum([e.moments[:, -2] * (own.stop - own.start) for e, own in self.groups], axis=0)
+        by_atom = [element for element, own in self.groups for _ in range(own.start, own.stop)]
+        self.origins = np.array([element.origin for element in by_atom])[:, None]
+        self.moments = np.array([element.moments for element in by_atom])
+        self.constants = self.moments[..., -2].sum(axis=0)
 
     def __call__(self, positions: np.ndarray, columns: int) -> tuple[np.ndarray, Gradient]:
-        frames = len(positions)
+        """Arrays are (atoms, frames, ...) here, so that each element's rows lie together."""
+        frames, atoms = positions.shape[:2]
         expansion = Expansion(self.basis, self.layout, positions.take(self.layout.order, axis=1))
-        values, kept = self.constants[None, :columns].repeat(frames, axis=0), []
+        invariants = expansion.invariants.swapaxes(0, 1)
+        x = np.empty((atoms, frames, self.origins.shape[-1]))
         for element, own in self.groups:
-            invariants = expansion.invariants[:, own].reshape(-1, self.basis.size)
-            # Before a matrix product BLAS copies both factors, which for a few rows costs more than the product.
-            # A stack of single rows is multiplied in place.
-            x = (invariants[:, None] if len(invariants) <= _FEW_ROWS else invariants) @ element.axes
-            x -= element.origin
-            x[..., -2] = -0.5 * np.square(x).sum(axis=-1)
-            x[..., -1] = 1.0
-            kernel = x @ element.table
-            kernel = np.expm1(kernel, out=kernel).reshape(frames, -1, kernel.shape[-1])
-            values += kernel.sum(axis=1) @ element.weights[:columns].T
-            kept.append((x, kernel))
+            x[own] = _times(invariants[own], element.axes)
+        x -= self.origins
+        x[..., -2] = 0.5 - 0.5 * np.add.reduce(x * x, axis=-1)
+        values, kernels = self.constants[:columns], []
+        for element, own in self.groups:
+            kernel = _times(x[own], element.table)
+            kernels.append(np.expm1(kernel, out=kernel))
+            values = values + np.add.reduce(kernel) @ element.weights[:columns].T
 
         def gradient(mix: np.ndarray | int) -> np.ndarray:
-            slopes = np.empty_like(expansion.invariants)
-            for (element, own), (x, kernel) in zip(self.groups, kept, strict=True):
-                if isinstance(mix, int):
-                    weights, moments = element.weights[mix], element.moments[mix]
-                else:
-                    weights = (mix @ element.weights[:columns])[:, None]
-                    moments = (mix @ element.moments[:columns]).repeat(kernel.shape[1], axis=0).reshape(x.shape)
-                # Σ w k (c - x). The table's row of ones gives Σ w k, and the axes ignore the extension.
-                sums = (kernel * weights).reshape(*x.shape[:-1], -1) @ element.table.T + moments
-                sums -= x * sums[..., -2:-1]
-                slopes[:, own] = (sums @ element.axes.T).reshape(frames, -1, self.basis.size)
+            # Σ w k (c - x). The table's row of ones gives Σ w k, and the axes ignore the extension.
+            sums, slopes = np.empty_like(x), np.empty((frames, atoms, self.basis.size))
+            for (element, own), kernel in zip(self.groups, kernels, strict=True):
+                weights = element.weights[mix] if isinstance(mix, int) else mix @ element.weights[:columns]
+                sums[own] = _times(kernel * weights, element.table.T)
+            sums += self.moments[:, mix, None] if isinstance(mix, int) else mix @ self.moments[:, :columns]
+            sums -= x * sums[..., -2:-1]
+            for element, own in self.groups:
+                slopes[:, own] = _times(sums[own], element.axes.T).swapaxes(0, 1)
             by_pair = expansion.pull_back(self.basis.unpacked(slopes.reshape(-1, 1, self.basis.size)))[:, :, 0]
-            return (by_pair.sum(axis=1) - by_pair.sum(axis=2)).take(self.layout.restore, axis=1)
+            return np.add.reduce(by_pair - by_pair.swapaxes(1, 2), axis=1).take(self.layout.restore, axis=1)
 
         return values, gradient
