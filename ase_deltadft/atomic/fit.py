@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
-from pathlib import Path
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ..maps import Fitted, TrainingSet, side_by_side
+from ..numerics.threads import threads_for_scipy_alone
 from ..progress import Progress
 from .delta_map import fit_delta_map
 from .energy_map import MOST_CENTRES, fit_energy_map
 from .surface import AtomicMaps
-
-
-def _threads_for_scipy_alone() -> AbstractContextManager:
-    """Wheels of numpy and scipy each bring a BLAS, whose idle threads spin against the other's. The large
-    factorisations are scipy's."""
-    blas = ThreadpoolController().select(user_api="blas")
-    paths = [library["filepath"] for library in blas.info()]
-    others = [path for path in paths if "scipy" not in str(Path(path).parent)]
-    return blas.select(filepath=others if others != paths else []).limit(limits=1)
 
 
 def fit(
@@ -32,7 +20,7 @@ def fit(
     centres: int = MOST_CENTRES,
     memory_GB: float | None = None,
 ) -> Fitted:
-    with _threads_for_scipy_alone():
+    with threads_for_scipy_alone():
         energy = fit_energy_map(data, centres, memory_GB, rng, progress)
         for _ in progress([0], "Fitting the density and Δ maps"):
             delta, dimensions = fit_delta_map(data, energy, rng)

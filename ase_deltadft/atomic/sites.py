@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ..data.frames import Frame, by_formula
 from ..numerics.kernels import Centres, gaussian, principal_axes
+from ..numerics.threads import in_threads
 from .embedding import Embedding
 from .potential import Expansion, Layout, PotentialBasis
 
-_CACHED = 40_000  # numbers that stay in the processor's cache
+_CACHED = 100_000  # numbers that stay in the processor's cache
 _MOST_SITES = 20_000  # atoms of an element that its principal axes are found from
 
 
@@ -62,6 +64,17 @@ class Sites:
         jacobian = None if self.jacobian is None else by_atom.swapaxes(1, 2).astype(self.jacobian.dtype) @ self.jacobian
         return Sites(self.layout, points, jacobian)
 
+    def _fill(self, block: np.ndarray, atoms: slice, extended: np.ndarray, frames: slice) -> None:
+        """∇k = k (c - x)·∇x. The centres are ``extended`` by -1, which makes the x term one more coordinate."""
+        x, out = self.points[frames, atoms], block[frames]
+        kernel = gaussian(x, extended[:-1].T)
+        out[:, 0] = kernel.sum(axis=1)
+        if self.jacobian is not None:
+            by_point = self.jacobian[frames, atoms]
+            slopes = np.concatenate([by_point, x[:, :, None] @ by_point], axis=2).transpose(0, 3, 1, 2)
+            terms = (slopes.reshape(-1, len(extended)) @ extended).reshape(*slopes.shape[:3], -1)
+            np.einsum("fqac,fac->fqc", terms, kernel, out=out[:, 1:])
+
     def rows(self, centres: Sequence[Centres], spare: int = 0) -> np.ndarray:
         """(frames, 1 + 3 × atoms, features + spare): the summed features, then their gradient if there is
         a Jacobian. Each element has its own block of columns, and the spare ones are zero."""
@@ -69,20 +82,14 @@ class Sites:
         edges = np.cumsum([0, *map(len, centres)])
         rows = np.zeros((frames, 1 if self.jacobian is None else 1 + 3 * atoms, edges[-1] + spare))
         for element, own in self.layout.groups:
-            x, c = self.points[:, own], centres[element].points
-            kernel = gaussian(x, c)
-            block = np.zeros((*rows.shape[:2], len(c)))
-            block[:, 0] = kernel.sum(axis=1)
-            if self.jacobian is not None:
-                # ∇k = k (c - x)·∇x, with the x term as one more coordinate.
-                by_point = self.jacobian[:, own].transpose(1, 0, 3, 2)
-                along = np.einsum("afqd,fad->afq", by_point, x)[..., None]
-                extended, step = np.vstack([c.T, -np.ones(len(c))]), 1 + _CACHED // block[0].size
-                for atom, slopes in enumerate(np.concatenate([by_point, along], axis=-1)):
-                    for some in (slice(start, start + step) for start in range(0, frames, step)):
-                        part = np.tensordot(slopes[some], extended, 1)
-                        part *= kernel[some, atom, None]
-                        block[some, 1:] += part
+            c = centres[element].points
+            block, step = (
+                np.empty((*rows.shape[:2], len(c))),
+                1 + _CACHED // (rows.shape[1] * len(c) * (own.stop - own.start)),
+            )
+            extended = np.vstack([c.T, -np.ones(len(c))])
+            chunks = (slice(start, start + step) for start in range(0, frames, step))
+            in_threads(partial(self._fill, block, own, extended), chunks)
             whitened = centres[element].whiten(block.reshape(-1, len(c)))
             rows[..., edges[element] : edges[element + 1]] = whitened.reshape(block.shape)
         return rows
@@ -113,7 +120,9 @@ def sites_of(embedding: Embedding, batch: Batch, *, jacobian: bool = False) -> S
     if not jacobian:
         return Sites(layout, points)
     slopes = embedding.basis.unpacked(embedding.axes[layout.species.argmax(axis=1)].transpose(0, 2, 1).copy())
-    derivatives = np.concatenate([Expansion(embedding.basis, layout, p[None]).pull_back(slopes) for p in positions])
+    derivatives = np.concatenate(
+        in_threads(lambda frame: Expansion(embedding.basis, layout, frame[None]).pull_back(slopes), positions)
+    )
     np.einsum("fisix->fisx", derivatives)[...] -= derivatives.sum(axis=3)
     return Sites(layout, points, derivatives.reshape(*points.shape, -1))
 

@@ -23,6 +23,7 @@ from ..model.molecules import Molecule, bond_patterns, in_order, references
 from ..model.predictor import Predictor
 from ..model.storage import check_model_path
 from ..numerics.minimise import minimise
+from ..numerics.threads import threads_for_scipy_alone
 from ..prior import MorsePrior
 from ..progress import Progress, silent
 from ..units import KCAL_MOL
@@ -155,7 +156,8 @@ def train_frames(
         return bundle
     with_dipoles = [frame for frame in data.frames if frame.dft_dipole is not None]
     if len(with_dipoles) >= FEWEST_FRAMES and len(by_formula(with_dipoles)) == len(groups):
-        field, bundle.validation["dipole"] = FieldMap.fit(with_dipoles, theory.charge, rng)
+        with threads_for_scipy_alone():
+            field, bundle.validation["dipole"] = FieldMap.fit(with_dipoles, theory.charge, rng)
         bundle = replace(bundle, field_arrays=field.arrays())
     if not bundle.maps.fast:
         return bundle
