@@ -49,13 +49,14 @@ def chain(carbons, alcohol):
     return Atoms(f"C{carbons}{'O' * alcohol}H{2 * carbons + 2}", [*spine[1 : last + 1], *wings, *ends])
 
 
-def labelled_frames(atoms, count, spacing, torsions=False):
+def labelled_frames(atoms, count, torsions=False):
     with gfn2_xtb(0, 0) as atoms.calc:
         explorer, baseline = Explorer(atoms, np.random.default_rng(0)), CalculatorBaseline(atoms.calc, 0, 0)
         if torsions:
-            found = [s.positions for s in explorer.snapshots(explorer.minima(20, silent), 500, count, silent)][:count]
+            minima = explorer.minima(20, silent) if len(atoms) < 20 else [explorer.minimum]
+            found = [snapshot.positions for snapshot in explorer.snapshots(minima, 500, count, silent)][:count]
         else:
-            found = explorer.trajectory(explorer.minimum, 500, count, spacing)
+            found = explorer.trajectory(explorer.minimum, 500, count, 3)
         frames = [Frame(atoms.numbers, p).with_dft(baseline.run(atoms.numbers, p)) for p in found]
     return [replace(f, cc_energy=1.1 * f.dft_energy if i % 4 == 0 else None) for i, f in enumerate(frames)]
 
@@ -81,7 +82,6 @@ def interface_times(path):
     images = [Atoms(atoms.numbers, atoms.positions + rng.normal(0, 0.01, (len(atoms), 3))) for _ in range(300)]
     atoms.calc, geometries = dd.DeltaDFT(bundle, "direct", extrapolate=True), [image.positions for image in images]
     numerical = dd.DeltaDFT(bundle, "direct", force_method="finite-difference", extrapolate=True)
-    covered = len(atoms) < 50  # the largest model has seen one well only
     first = f"import ase_deltadft as d; c = d.DeltaDFT({str(path)!r}, 'direct'); c.get_forces(c.bundle.minimum())"
     with tempfile.TemporaryDirectory() as folder:
         ase.io.write(xyz := Path(folder) / "frames.xyz", images)
@@ -92,7 +92,7 @@ def interface_times(path):
         **step_times(bundle),
         "Hessian": seconds(lambda: atoms.calc.get_hessian(atoms)),
         "finite-difference forces": call_time(numerical, atoms, geometries[:2], rounds=3),
-        "conformers, 6 starts": seconds(lambda: dd.search_conformers(atoms, max_starts=6)) if covered else np.nan,
+        "conformers, 6 starts": seconds(lambda: dd.search_conformers(atoms, max_starts=6)),
         "import, a frame": importing,
         "loading": seconds(lambda: dd.Bundle.load(path)),
         "first result of a process": seconds(lambda: subprocess.run([sys.executable, "-c", first], check=True)),
@@ -107,12 +107,12 @@ def interfaces():
         3: (molecule("H2O"), 200),
         9: (molecule("CH3CH2OH"), 400),
         21: (chain(6, True), 200),
-        62: (chain(20, False), 100),
+        62: (chain(20, False), 160),
     }
     columns = {}
     for size, (atoms, count) in cases.items():
         if not (path := CACHE / f"wide-{size}.joblib").exists():
-            train_frames(labelled_frames(atoms, count, 10, torsions=size < 50), THEORY).save(path)
+            train_frames(labelled_frames(atoms, count, torsions=True), THEORY).save(path)
         columns[size] = interface_times(path)
     print(f"{'ms, at this many atoms':27}" + "".join(f"{size:10}" for size in columns))
     for name in columns[3]:
@@ -128,7 +128,7 @@ def interfaces():
 
 
 def training(counts):
-    frames = labelled_frames(molecule("CH3CH2OH"), max(counts), 3)
+    frames = labelled_frames(molecule("CH3CH2OH"), max(counts))
     for count in sorted(counts):
         start = time.perf_counter()
         train_frames(frames[:count], THEORY)

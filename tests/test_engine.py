@@ -74,7 +74,7 @@ def test_coupled_cluster_equals_stock_pyscf_with_a_frozen_core(name, spin):
 )
 def test_single_precision_coupled_cluster_equals_stock_pyscf(name, level, monkeypatch):
     numbers, positions = shaken(name)
-    stock = coupled_cluster_energy(numbers, positions, level, memory_GB=0.19)  # too little for single precision
+    stock = coupled_cluster_energy(numbers, positions, level, memory_GB=0.4)  # too little for single precision
     monkeypatch.delattr(cc, "CCSD")
     assert coupled_cluster_energy(numbers, positions, level) == pytest.approx(stock, abs=5e-4 * KCAL_MOL)
 

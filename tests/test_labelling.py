@@ -57,6 +57,7 @@ def test_mp2_labels_are_added_later_and_never_cost_a_frame(near_minimum, monkeyp
         patch.setattr("ase_deltadft.engine.mp2.cg", lambda _, pull, **__: (pull, 1))
         done = dd.label("data.db", cc=1, workers=dd.Workers(executor=executor), **SMALL)
     assert (done.mp2, done.cc, done.failures) == (0, 1, {}) and "without its MP2 label" in caplog.text
+    assert dd.label("data.db", workers=dd.Workers(memory_GB=0.1)).mp2 == 0
     assert dd.label("data.db").mp2 == 3 and labels(dataset).items() >= before.items()
 
 

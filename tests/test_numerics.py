@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from sklearn.kernel_ridge import KernelRidge
 
-from ase_deltadft.atomic.examples import EnergyData
+from ase_deltadft.atomic.examples import ENERGY_WEIGHT, EnergyData
 from ase_deltadft.atomic.metric import _RIDGE, loss_gradient
 from ase_deltadft.atomic.potential import radial_functions
 from ase_deltadft.atomic.sites import choose_centres, principal_embedding
@@ -62,6 +62,15 @@ def test_group_algebra_equals_the_dense_one_on_all_copies(name):
     assert missed[0] == pytest.approx(points[0] - dense.fit(flat[kept], targets[kept]).predict(flat[:1])[0], abs=1e-6)
 
 
+def test_extended_centres_keep_the_first_ones_and_an_exact_factor():
+    points = np.random.default_rng(0).normal(size=(60, 3))
+    first = Centres.choose(points[:10], 10)
+    more = first.extended(points, 25)
+    assert len(more) == 25 and np.array_equal(more.points[:10], first.points)
+    assert more.factor @ more.factor.T == pytest.approx(gaussian(more.points, more.points))
+    assert len(first.extended(points[:10], 25)) == 10
+
+
 def test_the_metrics_gradient_is_that_of_its_loss(near_minimum):
     rng, frames = np.random.default_rng(0), near_minimum[:12]
     embedding = principal_embedding(frames, radial_functions(), 6)
@@ -73,10 +82,10 @@ def test_the_metrics_gradient_is_that_of_its_loss(near_minimum):
         centres = [Centres.choose(a @ t, len(a)) for a, t in zip(anchors, transform, strict=True)]
         rows, y = examples.sites.times(transform).rows(centres), examples.targets.copy()
         for array in (rows, y):
-            array[:, 0] = 4 * (array[:, 0] - array[:, 0].mean(axis=0))
-        rows, y = rows.reshape(y.size, -1), y.ravel()
-        weights = solved(rows, y, _RIDGE).weights
-        return (np.sum((rows @ weights - y) ** 2) + _RIDGE * weights @ weights) / 2
+            array[:, 0] = ENERGY_WEIGHT * (array[:, 0] - array[:, 0].mean(axis=0))
+        rows, y = rows.reshape(examples.rows, -1), y.reshape(examples.rows, -1)
+        weights = np.column_stack([solved(rows, output, _RIDGE).weights for output in y.T])
+        return (np.sum((rows @ weights - y) ** 2) + _RIDGE * np.sum(weights**2)) / 2
 
     transform, step = 0.6 * rng.normal(size=(2, 6, 4)), 1e-5 * rng.normal(size=(2, 6, 4))
     slope = np.vdot(loss_gradient([examples], anchors, transform), step)

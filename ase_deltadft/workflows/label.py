@@ -78,11 +78,13 @@ def _add_mp2(dataset: DataSet, asked: bool, workers: Workers, progress: Progress
     """A model can do without these labels, so unless they are ``asked`` for, nothing here is an error."""
     theory, added = dataset.theory, 0
     frames = [frame for frame in dataset.frames() if frame.lacks_mp2]
+    if not frames:
+        return 0
     level = MP2Level(charge=theory.charge, spin=theory.spin)
     try:
-        needed = 1e9 * estimate(frames, level)[1]
-        if not (workers.scheduler or workers.executor):
-            require_memory(needed, "An MP2 label", "Use a larger machine or a cluster.")
+        needed = estimate(frames, level)[1]
+        have = workers.sized(len(frames), needed).memory_GB
+        require_memory(1e9 * needed, "An MP2 label", "Use fewer jobs, or give each more memory.", have)
     except (LevelError, ResourceError) as error:
         if asked:
             raise
@@ -90,7 +92,7 @@ def _add_mp2(dataset: DataSet, asked: bool, workers: Workers, progress: Progress
         return 0
     announce(frames, level, workers)
     with closing(compute(frames, level, workers)) as outcomes:
-        for frame, failure in progress(outcomes, level.name, len(frames)) if frames else ():
+        for frame, failure in progress(outcomes, level.name, len(frames)):
             if failure is None:
                 dataset.store(frame, theory)
                 added += 1

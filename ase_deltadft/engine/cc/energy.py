@@ -35,7 +35,7 @@ def single_precision_GB(mol: gto.Mole, frozen: int) -> float:
     size, pairs = float(mol.nao), mol.nelectron // 2 - frozen
     if mol.spin or pairs < _FEWEST_PAIRS or mol.nao == mol.nelectron // 2:
         return np.inf
-    return 0.2 + 1e-9 * (size**4 + 4 * pairs * size**3 + max(2 * size**4, 150 * (pairs * size) ** 2))
+    return 0.5 + 1e-9 * (size**4 + 4 * pairs * size**3 + max(2 * size**4, 150 * (pairs * size) ** 2))
 
 
 def _single_precision(reference: scf.hf.RHF, frozen: int, triples: bool, cycles: int, threads: int) -> float | None:
