@@ -88,20 +88,21 @@ def labelling(frames, level):
 
 def coupled_cluster(frame, level):
     """One label on one core, as a worker computes it."""
-    found = []
+    energies = {"stored": frame.cc_energy / units.Hartree}
+
+    def own():
+        energies["ours"] = coupled_cluster_energy(frame.numbers, frame.positions, level) / units.Hartree
 
     def stock():
         method = cc.CCSD(scf.RHF(molecule(frame.numbers, frame.positions, level, 12)).run()).set_frozen()
         integrals = method.ao2mo()
         method.kernel(eris=integrals)
-        found.append(method.e_tot + method.ccsd_t(eris=integrals))
+        energies["stock"] = method.e_tot + method.ccsd_t(eris=integrals)
 
     with threadpool_limits(1):
-        ours = seconds(
-            lambda: found.append(coupled_cluster_energy(frame.numbers, frame.positions, level) / units.Hartree)
-        )
-        theirs = seconds(stock)
-    print(f"{ours:.0f} s against {theirs:.0f} s: {theirs / ours:.1f}x; apart by {np.ptp(found):.1e} hartree")
+        ours, theirs = seconds(own), seconds(stock)
+    print(f"One {level.name} label: {ours:.0f} s against {theirs:.0f} s: {theirs / ours:.1f}x")
+    print(*(f"{name} less stock: {energies[name] - energies['stock']:.1e} hartree;" for name in ("ours", "stored")))
 
 
 def main():
