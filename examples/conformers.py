@@ -1,4 +1,4 @@
-"""Methanol's one conformer, and the barrier to turning its methyl group."""
+"""Ethanol's two conformers, and the highest barrier to turning its O-H group."""
 
 import numpy as np
 from ase import units
@@ -8,11 +8,10 @@ from ase_deltadft import DeltaDFT, scan_torsion, search_conformers
 
 KCAL_MOL = units.kcal / units.mol
 
-atoms = molecule("CH3OH")
-atoms.calc = DeltaDFT("methanol")
+atoms = molecule("CH3CH2OH")
+atoms.calc = DeltaDFT("ethanol", mode="direct")
 for conformer in search_conformers(atoms):
     print(f"{conformer.get_potential_energy():.4f} eV, population {conformer.info['population']:.0%}")
 
-atoms.calc.set(mode="direct")
 energies = [point.get_potential_energy() for point in scan_torsion(atoms)]
 print(f"Barrier {np.ptp(energies) / KCAL_MOL:.2f} kcal/mol")

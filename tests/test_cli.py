@@ -16,6 +16,12 @@ def test_optimize_prints_geometry_and_energy(cli):
     assert "0.9616 Å" in printed and f"{ase.io.read('water.xyz').get_potential_energy():.6f} eV" in printed
 
 
+def test_the_readmes_first_command_finds_anti_and_gauche(cli):
+    assert "deltadft conformers ethanol" in (ROOT / "README.md").read_text(encoding="utf-8")
+    cli("conformers", "ethanol", "--mode", "direct", "-o", "found.xyz")
+    assert sorted(conformer.info["degeneracy"] for conformer in ase.io.read("found.xyz", ":")) == [1, 2]
+
+
 def test_from_a_structure_to_a_scored_model(cli):
     molecule("H2O").write("water.xyz")
     assert "Added 17 frames" in cli("sample", "water.xyz", "-o", "water.db", "--frames", 14, "--test-frames", 3)
