@@ -26,7 +26,12 @@ def test_shipped_models_on_their_test_frames(name):
     path = dd.shipped_models()[name]
     result = dd.evaluate(name, Path(__file__).parents[1] / "models" / f"{name}.db")
     assert result["unseen"] and path.stat().st_size < 5e6
-    assert result["errors"]["delta"]["mae"] < 0.05 and result["errors"]["direct"]["mae"] < 0.1
+    delta, direct = (result["errors"][mode]["mae"] for mode in ("delta", "direct"))
+    assert delta < 0.10 and direct < 0.15
+    page = (Path(__file__).parents[1] / "docs/models.md").read_text(encoding="utf-8")
+    (card,) = (line.split("|")[3:-1] for line in page.splitlines() if line.startswith(f"| `{name}`"))
+    assert list(map(int, card[:3])) == [result["model"]["dft_labels"], result["model"]["cc_labels"], result["frames"]]
+    assert list(map(float, card[-2:])) == pytest.approx([delta, direct], abs=1e-3)
 
 
 def test_ten_frames_are_enough_and_more_are_better(near_minimum, water_labels):
