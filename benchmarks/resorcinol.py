@@ -65,7 +65,7 @@ class PlainDFT(dd.DeltaDFT):
 
     def _energies(self, predictor, positions, forces):
         result = self.engine.run(predictor.numbers, positions.copy())
-        return {"energy": result.energy, "forces": result.forces}
+        return {"energy": result.energy, "forces": result.forces, "energy_uncertainty": 0.0, "force_uncertainty": 0.0}
 
 
 def near_the_barrier():
