@@ -71,10 +71,11 @@ def _features(data: TrainingSet, used: TrainingSet, energy_map: EnergyMap) -> tu
     return _Features(rows, density_map.optimism(used.frames), block), to_density
 
 
-def _fit(features: _Features, targets: Targets, rng: np.random.Generator) -> Head:
-    """A head on the features, with each kernel's variance chosen by marginal likelihood."""
+def _fit(features: _Features, kernels: list[np.ndarray], targets: Targets, rng: np.random.Generator) -> Head:
+    """A head on the features, with each kernel's variance chosen by marginal likelihood. The ``kernels`` are those of
+    the frames that select."""
     some = _thinned(len(targets.values), _MOST_SELECTING)
-    variances = block_variances(features[some].kernels(), targets.values[some], targets.constants(1.0)[some])
+    variances = block_variances(kernels, targets.values[some], targets.constants(1.0)[some])
     scales = np.sqrt(variances)[features.block]
     rows = features.rows * scales
     constant = 10 * max(float(np.sqrt(np.einsum("fc,fc->f", rows, rows).max())), 1.0)
@@ -91,7 +92,9 @@ def _fit(features: _Features, targets: Targets, rng: np.random.Generator) -> Hea
     return replace(head, weights=head.weights * scales[:, None])
 
 
-def _guided(features: _Features, used: TrainingSet, guide: Regression, rng: np.random.Generator) -> Head:
+def _guided(
+    features: _Features, kernels: list[np.ndarray], used: TrainingSet, guide: Regression, rng: np.random.Generator
+) -> Head:
     """Fit Δ with the true guides as further columns, then put their own maps in those columns' place."""
     potential, means = np.sum(features.block == 0), np.array([own.means for own in guide.energies[1:]]).T
     maps, constants = np.split(guide.solution.weights[:, 1:], [potential])
@@ -101,7 +104,8 @@ def _guided(features: _Features, used: TrainingSet, guide: Regression, rng: np.r
         if frame.guided:
             row[:] = guide_labels(frame)[0] - means[molecule]
     targets = Targets.centred([frame.delta for frame in used.frames] - columns @ USUAL_MIX, used.molecule)
-    rest = _fit(features.joined(columns), targets, rng)
+    selecting = columns[_thinned(len(used), _MOST_SELECTING)]
+    rest = _fit(features.joined(columns), [*kernels, selecting @ selecting.T], targets, rng)
     weights, mix = np.split(rest.weights, [-len(USUAL_MIX)])
     mixture, _ = guide.head(np.append(0, USUAL_MIX + mix[:, 0]), rng)
     # What is left of ``mix`` are the draws of the mixture, which act through the maps too.
@@ -119,14 +123,15 @@ def fit_delta_map(
     """The head on the energy map's features, and the relevant dimensions of the three energies."""
     used = data.with_cc[_thinned(len(data.with_cc), MOST_DELTA_FRAMES)]
     features, to_density = _features(data, used, energy_map)
-    head = _fit(features, used.targets("delta"), rng)
+    some = _thinned(len(used), _MOST_SELECTING)
+    kernels = features[some].kernels()
+    head = _fit(features, kernels, used.targets("delta"), rng)
     if energy_map.guide:
         # MP2 can fail, or jump between two Hartree-Fock solutions. The margin allows for the scatter of few errors.
-        guided = _guided(features, used, energy_map.guide, rng)
+        guided = _guided(features, kernels, used, energy_map.guide, rng)
         head = guided if guided.error < 1.3 * head.error else head
     on_potential, on_density = np.split(head.weights, [len(to_density)])
 
-    some = _thinned(len(used), _MOST_SELECTING)
-    kernel, labels = features[some].kernels()[0], ("dft_energy", "cc_energy", "delta")
-    dimensions = {name: relevant_dimensions(kernel, used.targets(name).values[some]) for name in labels}
+    labels = ("dft_energy", "cc_energy", "delta")
+    dimensions = {name: relevant_dimensions(kernels[0], used.targets(name).values[some]) for name in labels}
     return replace(head, weights=on_potential + to_density @ on_density), dimensions

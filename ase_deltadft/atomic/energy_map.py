@@ -14,7 +14,7 @@ from ..numerics.selection import deal
 from ..progress import Progress
 from ..resources import require_memory
 from .embedding import Embedding
-from .examples import CONSTANT, ENERGY_WEIGHT, USUAL_MIX, EnergyData, Examples
+from .examples import CONSTANT, ENERGY_WEIGHT, EnergyData, Examples
 from .metric import learn_transform
 from .potential import radial_functions
 from .sites import choose_centres, principal_embedding
@@ -28,7 +28,6 @@ _FEW_FRAMES = 150  # below this, five folds validate and none is left to learn a
 _ANCHORS, _CENTRES = 7.0, 13.0  # centres over the root of the rows: while a metric is learned, and with it
 _MOST_ANCHORS, _ROWS_AN_ANCHOR = 1600, 6
 _FEWEST_STEPS, _PASSES = 60, 18
-_DELTA_WEIGHT = 2.0  # of Δ's errors against the direct mode's, for the metric
 _CACHE_BYTES = 6e8  # of derivatives kept for learning the metric
 
 
@@ -134,11 +133,7 @@ def _choose_metric(
     leading = np.tile(np.eye(_AXES, _DIMENSIONS), (len(anchors), 1, 1)) * _WIDTHS[1]
     scores = {width: score(leading / width) for width in progress(_WIDTHS, "Choosing the width")}
     width = min(scores, key=scores.__getitem__)
-    teaching = [e for e in teaching if e.sites.jacobian is not None]
-    if data.guided:
-        # The metric serves the direct mode and Δ. Both are close to their values with the usual mixture.
-        outputs = np.array([[1, *USUAL_MIX], [0, *_DELTA_WEIGHT * USUAL_MIX]]).T
-        teaching = [replace(e, targets=e.targets @ outputs) for e in teaching]
+    teaching = [data.for_the_metric(e) for e in teaching if e.sites.jacobian is not None]
     if sum(len(e.index) for e in teaching) >= 20:
         steps = int(max(_FEWEST_STEPS, _PASSES / share))
         learned = learn_transform(teaching, anchors, leading / width, steps, _ROWS_AN_ANCHOR * size, rng, progress)

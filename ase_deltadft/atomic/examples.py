@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from .sites import Sites, batches, sites_of
 ENERGY_WEIGHT = 8.0  # 1/Å; an energy's weight against one component of a gradient
 CONSTANT = 30.0  # the size of a composition's own column, against 1 for an atom's features
 USUAL_MIX = np.array([1.0, 1.2, 1 / 3, 0.0])  # of the guides: it gives spin-component-scaled MP2 less DFT
+_DELTA_WEIGHT = 2.0  # of Δ's errors against the direct mode's, for the metric
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ class EnergyData:
                         gradients = np.concatenate([gradients, guides], axis=-1)
                     targets = np.hstack([targets, gradients.reshape(len(targets), -1, len(self.energies))])
                 yield Examples(sites_of(embedding, batch, jacobian=forced), targets, chosen[batch.index])
+
+    def for_the_metric(self, examples: Examples) -> Examples:
+        """With the outputs that a metric must serve: the direct mode and Δ, as the usual mixture gives them."""
+        outputs = np.array([[1, *USUAL_MIX], [0, *_DELTA_WEIGHT * USUAL_MIX]]).T
+        return replace(examples, targets=examples.targets @ outputs) if self.guided else examples
 
     def equations(
         self, examples: Iterable[Examples], centres: Sequence[Centres]

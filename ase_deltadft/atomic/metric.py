@@ -8,7 +8,6 @@ at their optimum, so their own response does not enter that gradient (variable p
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
@@ -41,6 +40,26 @@ def _residuals(
     return [c.dual(w) for c, w in zip(centres, parts, strict=True)], residuals
 
 
+def _pulls(
+    x0: np.ndarray, velocities: list[np.ndarray], rhos: np.ndarray, matrix: np.ndarray, c: np.ndarray, duals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The derivatives by ``matrix`` and by the centres c of one element's share of the loss.
+
+    For each output and atom that is Σ a k(x, c) (ρ + u·(c - x)), with x = x0 @ matrix. ρ is the energy's residual, and
+    u is the point's velocity when the atoms move along the gradient's residual.
+    """
+    x, by_matrix, by_centre = x0 @ matrix, np.zeros_like(matrix), np.zeros_like(c)
+    unweighted = gaussian(x, c)
+    for u0, rho, dual in zip(velocities, rhos, duals.T, strict=True):
+        u, kernel = u0 @ matrix, unweighted * dual
+        share = kernel * (u @ c.T + (rho - np.sum(u * x, axis=1))[:, None])
+        total = kernel.sum(axis=1, keepdims=True)
+        by_centre += share.T @ x - share.sum(axis=0)[:, None] * c + kernel.T @ u
+        by_point = share @ c - share.sum(axis=1, keepdims=True) * x - total * u
+        by_matrix += x0.T @ by_point + u0.T @ (kernel @ c - total * x)
+    return by_matrix, by_centre
+
+
 def loss_gradient(batch: Sequence[Examples], anchors: Sequence[np.ndarray], transform: np.ndarray) -> np.ndarray:
     """Half the derivative of the batch's ridge loss by ``transform``, with centres at anchors @ transform."""
     points = [anchor @ matrix for anchor, matrix in zip(anchors, transform, strict=True)]
@@ -54,21 +73,13 @@ def loss_gradient(batch: Sequence[Examples], anchors: Sequence[np.ndarray], tran
         pull = _RIDGE * dual @ dual.T * kernels[element]
         gradient[element] = anchors[element].T @ (pull @ c - pull.sum(axis=1)[:, None] * c)
     for examples, sites, residual in zip(batch, placed, residuals, strict=True):
-        # An atom's share of the loss is Σ a k(x, c) (ρ + u·(c - x)): ρ is the energy's residual, and u is
-        # the point's velocity when the atoms move along the gradient's residual.
         assert examples.sites.jacobian is not None
         by_output = np.moveaxis(examples.sites.jacobian @ residual[:, None, 1:], -1, 0)
-        for (output, velocities), (element, own) in product(enumerate(by_output), sites.layout.groups):
-            c = points[element]
-            x0, u0 = (array[:, own].reshape(-1, array.shape[-1]) for array in (examples.sites.points, velocities))
-            x, u = x0 @ transform[element], u0 @ transform[element]
-            rho = np.repeat(residual[:, 0, output], own.stop - own.start)
-            kernel = gaussian(x, c) * duals[element][:, output]
-            share = kernel * (u @ c.T + (rho - np.sum(u * x, axis=1))[:, None])
-            total = kernel.sum(axis=1, keepdims=True)
-            by_centre = share.T @ x - share.sum(axis=0)[:, None] * c + kernel.T @ u
-            by_point = share @ c - share.sum(axis=1, keepdims=True) * x - total * u
-            gradient[element] += x0.T @ by_point + u0.T @ (kernel @ c - total * x) + anchors[element].T @ by_centre
+        for element, own in sites.layout.groups:
+            x0, *velocities = (a[:, own].reshape(-1, a.shape[-1]) for a in (examples.sites.points, *by_output))
+            rhos = np.repeat(residual[:, 0], own.stop - own.start, axis=0).T
+            by_transform, by_centre = _pulls(x0, velocities, rhos, transform[element], points[element], duals[element])
+            gradient[element] += by_transform + anchors[element].T @ by_centre
     return gradient
 
 
