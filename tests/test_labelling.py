@@ -186,3 +186,10 @@ def test_refinement_adds_uncertain_frames_until_its_budget_ends(near_minimum):
     refined = dd.refine("data.db", "model.joblib", accuracy=1e-9, max_cc=20, **SMALL)
     assert not refined.reached and refined.rounds >= 1
     assert refined.bundle.provenance["cc_labels"] == 20 and len(dataset.frames()) >= 42
+
+
+def test_the_estimate_is_for_the_code_that_the_memory_allows():
+    atoms, level = molecule("CH3CH2OH"), dd.CCLevel(basis="cc-pVTZ")
+    frames = [Frame(atoms.numbers, atoms.positions)]
+    ample, short = (compute.estimate(frames, level, dd.Workers(memory_GB=memory))[0] for memory in (8, 1))
+    assert short > 2 * ample

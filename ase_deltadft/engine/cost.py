@@ -9,7 +9,6 @@ from pyscf import gto
 from pyscf.data.elements import chemcore
 
 from ..levels import CCLevel, DFTLevel, Level
-from ..resources import available_memory
 from .cc.energy import single_precision_GB
 from .dft import stock_method
 from .fitted_gga import FittedGGA
@@ -23,18 +22,18 @@ class Cost:
     memory_GB: float
 
 
-def _coupled_cluster(mol: gto.Mole, level: CCLevel) -> Cost:
+def _coupled_cluster(mol: gto.Mole, level: CCLevel, allowance_GB: float) -> Cost:
     size, frozen = float(mol.nao), level.frozen_core * chemcore(mol)
     occupied, virtual = mol.nelectron / 2 - frozen, size - mol.nelectron / 2
     triples = occupied**3 * virtual**4 * (level.method.upper() == "CCSD(T)")
-    if (memory_GB := single_precision_GB(mol, frozen)) < 0.85e-9 * available_memory():
+    if (memory_GB := single_precision_GB(mol, frozen)) <= allowance_GB:
         return Cost(0.3 + (1.7e-8 + 1.5e-10 * occupied**2) * size**4 + 3e-11 * triples, memory_GB)
     seconds = (0.7 + 3.5e-9 * occupied**2 * virtual**4 + 1.2e-10 * triples) * (4 if mol.spin else 1)
     words = size**4 / 8 + virtual**4 / 4 + 2 * occupied * virtual**3
     return Cost(seconds, 0.3 + 1e-8 * words * (3 if mol.spin else 1))
 
 
-def label_cost(numbers: np.ndarray, positions: np.ndarray, level: Level) -> Cost:
+def label_cost(numbers: np.ndarray, positions: np.ndarray, level: Level, allowance_GB: float) -> Cost:
     """Raises the errors of a misspelt level, before anything long starts."""
     mol = molecule(numbers, positions, level)
     size = float(mol.nao)
@@ -42,7 +41,7 @@ def label_cost(numbers: np.ndarray, positions: np.ndarray, level: Level) -> Cost
         slower = (1 if FittedGGA.covers(stock_method(mol, level)) else 5) * (1.6 if mol.spin else 1)
         return Cost(slower * (0.2 + 1.7e-5 * size**2 * mol.natm), 0.3 + 4e-4 * size * mol.natm)
     if isinstance(level, CCLevel):
-        return _coupled_cluster(mol, level)
+        return _coupled_cluster(mol, level, allowance_GB)
     factors, spins = with_basis(numbers, positions, FITTING_BASIS).nao * size**2, 2 if mol.spin else 1
     amplitudes = (mol.nelectron / 2 * size) ** 2
     return Cost(spins * (0.05 + 2e-7 * factors + 3e-10 * amplitudes * size), 0.3 + 1e-8 * (spins + 2) * factors)

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
 import numpy as np
 from ase import units
-from pyscf import dft, gto, lib
+from pyscf import dft, gto
 
 from ..data.frames import DFTResult
 from ..errors import ConvergenceError, LevelError
@@ -17,7 +13,8 @@ from .atomic_densities import superposed_matrix
 from .coulomb import CoulombFit
 from .fitted_gga import FittedGGA
 from .guess import DensityHistory
-from .molecule import DEFAULT_MEMORY_GB, DENSITY_BASIS, molecule, using_threads
+from .molecule import DEFAULT_MEMORY_GB, DENSITY_BASIS, molecule
+from .threads import spreading, using_threads
 
 
 def _is_hybrid(functional: str) -> bool:
@@ -54,16 +51,6 @@ def dipole_moment(mol: gto.Mole, density: np.ndarray) -> np.ndarray:
     return (mol.atom_charges() @ mol.atom_coords() - np.tensordot(mol.intor("int1e_r"), density)) * units.Bohr
 
 
-@contextmanager
-def _spreading(threads: int) -> Iterator[Callable]:
-    """A ``map`` over that many threads, each of which runs OpenMP code serially."""
-    if threads == 1:
-        yield map
-        return
-    with ThreadPoolExecutor(threads, initializer=lib.num_threads, initargs=(1,)) as pool:
-        yield pool.map
-
-
 class DFTEngine:
     """Runs one level of theory on geometry after geometry, each SCF starting from the densities before it."""
 
@@ -82,7 +69,7 @@ class DFTEngine:
     def run(self, numbers: np.ndarray, positions: np.ndarray) -> DFTResult:
         if not np.array_equal(numbers, self.numbers):
             self.numbers, self.history = numbers.copy(), DensityHistory()
-        with using_threads(self.threads) as threads, _spreading(threads) as spread:
+        with using_threads(self.threads) as threads, spreading(threads) as spread:
             mol = molecule(numbers, positions, self.level, self.memory_GB)
             method = stock_method(mol, self.level)
             fast = FittedGGA(method, spread) if FittedGGA.covers(method) else None

@@ -1,16 +1,15 @@
-"""PySCF molecules, and the threads that calculations on them use."""
+"""PySCF molecules, and the scratch folder of calculations on them."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
 from pyscf import gto, lib
 from pyscf.lib.exceptions import BasisNotFoundError
-from threadpoolctl import ThreadpoolController
 
 from ..errors import LevelError, StructureError
 from ..levels import Level
@@ -61,24 +60,6 @@ def natural_orbitals(density: np.ndarray) -> np.ndarray:
 def sum_by_atom(mol: gto.Mole, values: np.ndarray) -> np.ndarray:
     """Sum (3, functions) over each atom's basis functions, to (atoms, 3)."""
     return np.add.reduceat(values, mol.aoslice_by_atom()[:, 2], axis=1).T
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def using_threads(threads: int | None) -> Iterator[int]:
-    """Give the cores to OpenMP alone. With their own threads, the copies of OpenBLAS would fight it."""
-    threads = threads or lib.num_threads()
-    with _blas().limit(limits=1), lib.with_omp_threads(threads):
-        yield threads
-
-
-def using_blas_threads(threads: int) -> AbstractContextManager:
-    """Inside `using_threads`, for work that is all matrix products."""
-    return _blas().limit(limits=threads)
 
 
 @contextmanager

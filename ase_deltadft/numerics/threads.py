@@ -1,10 +1,10 @@
-"""Threads for the array work of training, between its large factorisations."""
+"""Threads for array work between large factorisations."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,11 @@ from threadpoolctl import ThreadpoolController
 _MOST_THREADS = 4  # more would only wait for Python's lock
 
 
-@cache
-def _blas() -> ThreadpoolController:
+def loaded_blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+_blas = cache(loaded_blas)
 
 
 def threads_for_scipy_alone() -> AbstractContextManager:
@@ -27,10 +29,17 @@ def threads_for_scipy_alone() -> AbstractContextManager:
     return _blas().select(filepath=others if others != paths else []).limit(limits=1)
 
 
+@contextmanager
+def threaded_map(threads: int, initializer: Callable[[], object] | None = None) -> Iterator[Callable]:
+    if threads == 1:
+        yield map
+        return
+    with ThreadPoolExecutor(threads, initializer=initializer) as pool:
+        yield pool.map
+
+
 def in_threads(function: Callable, items: Iterable) -> list[Any]:
     """A ``map`` over as many threads as BLAS may use."""
     count = min(_MOST_THREADS, max((library["num_threads"] for library in _blas().info()), default=1))
-    if count == 1:
-        return list(map(function, items))
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(function, items))
+    with threaded_map(count) as spread:
+        return list(spread(function, items))

@@ -19,7 +19,7 @@ from ..levels import CCLevel, DFTLevel
 from ..model.storage import check_model_path
 from ..progress import Progress, silent
 from ..structure import formula, resolve_state
-from .compute import estimate
+from .compute import Workers, estimate
 from .evaluate import evaluate
 from .label import level_for
 from .refine import Refined, refine
@@ -80,10 +80,10 @@ def build(
     theory = Theory(*resolve_state(atoms, charge, spin))
     theory = dataset.theory.joined(theory, dataset.path) if dataset.exists else theory
     # A misspelt level fails here, before the sampling.
-    probe = [Frame(atoms.numbers, atoms.positions)]
-    estimate(probe, level_for(CCLevel, cc_level, theory.cc, theory))
+    probe, workers = [Frame(atoms.numbers, atoms.positions)], budget.get("workers") or Workers()
+    estimate(probe, level_for(CCLevel, cc_level, theory.cc, theory), workers)
     if budget.get("baseline") is None:
-        estimate(probe, level_for(DFTLevel, dft_level, theory.dft, theory))
+        estimate(probe, level_for(DFTLevel, dft_level, theory.dft, theory), workers)
 
     shared: dict[str, Any] = {"temperature_K": temperature_K, "seed": seed, "progress": progress}
     if _already_sampled(dataset, atoms):

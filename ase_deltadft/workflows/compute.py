@@ -25,6 +25,10 @@ _CLUSTER_MEMORY_GB = 4.0
 Outcomes = Generator[tuple[Frame, BaseException | None], None, None]
 
 
+def _free_GB() -> float:
+    return 0.85 * available_memory() / 1e9
+
+
 @dataclass(frozen=True, kw_only=True)
 class Workers:
     """Where labels are computed. By default: one process a core on this machine, as memory allows.
@@ -45,13 +49,18 @@ class Workers:
         if self.scheduler and self.executor:
             raise OptionError("Give a scheduler or an executor, not both.")
 
+    @property
+    def allowance_GB(self) -> float:
+        """The most memory that one calculation can get."""
+        if self.scheduler or self.executor:
+            return self.memory_GB or _CLUSTER_MEMORY_GB
+        return self.memory_GB or _free_GB() / (self.jobs or 1)
+
     def sized(self, count: int, memory_GB: float) -> Workers:
         """With the blanks filled in, for that many calculations of that much memory each."""
         if self.scheduler or self.executor:
-            return replace(
-                self, jobs=self.jobs or 1, threads=self.threads or 1, memory_GB=self.memory_GB or _CLUSTER_MEMORY_GB
-            )
-        cores, free = joblib.cpu_count(), 0.85 * available_memory() / 1e9
+            return replace(self, jobs=self.jobs or 1, threads=self.threads or 1, memory_GB=self.allowance_GB)
+        cores, free = joblib.cpu_count(), _free_GB()
         jobs = self.jobs or min(cores // (self.threads or 1), int(free / (self.memory_GB or memory_GB)))
         jobs = max(1, min(jobs, count))
         # Short of memory, PySCF works from disk, but it cannot do without about a fifth.
@@ -65,12 +74,14 @@ class Workers:
         return dask_workers(self.scheduler) if self.scheduler else LocalWorkers(self.jobs or 1)
 
 
-def estimate(frames: Sequence[Frame], level: Level) -> tuple[float, float]:
+def estimate(frames: Sequence[Frame], level: Level, workers: Workers) -> tuple[float, float]:
     """Core seconds for all these frames, and the most memory in GB that one of them takes."""
     from ..engine.cost import label_cost
 
     groups = [(frames[members[0]], len(members)) for members in by_formula(frames).values()]
-    costs = [(label_cost(frame.numbers, frame.positions, level), count) for frame, count in groups]
+    costs = [
+        (label_cost(frame.numbers, frame.positions, level, workers.allowance_GB), count) for frame, count in groups
+    ]
     return sum(cost.seconds * count for cost, count in costs), max((c.memory_GB for c, _ in costs), default=0.0)
 
 
@@ -78,7 +89,7 @@ def announce(frames: Sequence[Frame], level: Level, workers: Workers) -> None:
     """Log the estimated time and memory."""
     if not frames:
         return
-    seconds, memory_GB = estimate(frames, level)
+    seconds, memory_GB = estimate(frames, level, workers)
     sized = workers.sized(len(frames), memory_GB)
     minutes = seconds / ((sized.jobs or 1) * (sized.threads or 1) ** 0.6) / 60
     time = (
@@ -109,8 +120,9 @@ def _calculate(
 ) -> DFTResult | dict[str, Any]:
     from ..engine.cc.energy import coupled_cluster_energy
     from ..engine.dft import DFTEngine
-    from ..engine.molecule import molecule, using_scratch, using_threads
+    from ..engine.molecule import molecule, using_scratch
     from ..engine.mp2 import mp2_parts
+    from ..engine.threads import using_threads
 
     with using_scratch(scratch):
         if isinstance(level, DFTLevel):
@@ -128,8 +140,8 @@ def compute(frames: Sequence[Frame], level: Level, workers: Workers) -> Outcomes
     """Each frame with its new label, or as it was with the error that cost it that label."""
     if not frames:
         return
-    sized = workers.sized(len(frames), estimate(frames, level)[1])
-    settings = (level, sized.threads, sized.memory_GB or _CLUSTER_MEMORY_GB, sized.scratch)
+    sized = workers.sized(len(frames), estimate(frames, level, workers)[1])
+    settings = (level, sized.threads, sized.allowance_GB, sized.scratch)
     with sized.open() as executor:
         futures = {}
         try:

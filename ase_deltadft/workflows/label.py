@@ -74,31 +74,18 @@ def _only_densities(frames: Sequence[Frame], theory: Theory, workers: Workers) -
         yield replace(stored[new.id], density=new.density), error
 
 
-def _add_mp2(dataset: DataSet, asked: bool, workers: Workers, progress: Progress) -> int:
+def _can_add_mp2(frames: Sequence[Frame], level: MP2Level, asked: bool, workers: Workers) -> bool:
     """A model can do without these labels, so unless they are ``asked`` for, nothing here is an error."""
-    theory, added = dataset.theory, 0
-    frames = [frame for frame in dataset.frames() if frame.lacks_mp2]
-    if not frames:
-        return 0
-    level = MP2Level(charge=theory.charge, spin=theory.spin)
     try:
-        needed = estimate(frames, level)[1]
+        needed = estimate(frames, level, workers)[1]
         have = workers.sized(len(frames), needed).memory_GB
         require_memory(1e9 * needed, "An MP2 label", "Use fewer jobs, or give each more memory.", have)
     except (LevelError, ResourceError) as error:
         if asked:
             raise
         logger.info("No MP2 labels are made, so the model will need more coupled-cluster ones. %s", error)
-        return 0
-    announce(frames, level, workers)
-    with closing(compute(frames, level, workers)) as outcomes:
-        for frame, failure in progress(outcomes, level.name, len(frames)):
-            if failure is None:
-                dataset.store(frame, theory)
-                added += 1
-            else:
-                logger.warning("Frame %d is trained on without its MP2 label: %s", frame.id, failure)
-    return added
+        return False
+    return True
 
 
 def cc_frames(frames: Sequence[Frame], cc: int, cc_test: int, pick: str, seed: int) -> list[Frame]:
@@ -156,16 +143,19 @@ def label(
         _require_built_in(target, data, f"--cc {cc}")
         announce(due, target, workers)
 
-    def store(outcomes: Outcomes, name: str, count: int, theory: Theory) -> int:
-        failed = len(done.failures)
+    def store(outcomes: Outcomes, name: str, count: int, theory: Theory, optional: bool = False) -> int:
+        stored = 0
         with closing(outcomes):  # if a label cannot be stored, the calculations still queued must not run on
             for frame, error in progress(outcomes, name, count):
                 if error is None:
                     dataset.store(frame, theory)
-                else:
+                    stored += 1
+                elif not optional:
                     done.failures[frame.id] = str(error) or type(error).__name__
                     logger.warning("Frame %d got no label: %s", frame.id, done.failures[frame.id])
-        return count - (len(done.failures) - failed)
+                else:
+                    logger.warning("Frame %d is trained on without its MP2 label: %s", frame.id, error)
+        return stored
 
     if missing:
         own = baseline is not None and CalculatorBaseline(baseline, theory.charge, theory.spin, box)
@@ -175,8 +165,12 @@ def label(
     frames = [frame for frame in frames if frame.dft_energy is not None]
     if densities and (bare := [frame for frame in frames if frame.density is None]):
         store(_only_densities(bare, theory, workers), "Densities", len(bare), theory)
-    if mp2 or (mp2 is None and dft.program == PYSCF):
-        done.mp2 = _add_mp2(dataset, bool(mp2), workers, progress)
+        frames = [frame for frame in dataset.frames() if frame.dft_energy is not None]
+    unguided, guide = [frame for frame in frames if frame.lacks_mp2], MP2Level(charge=theory.charge, spin=theory.spin)
+    wanted = dft.program == PYSCF if mp2 is None else mp2
+    if unguided and wanted and _can_add_mp2(unguided, guide, bool(mp2), workers):
+        announce(unguided, guide, workers)
+        done.mp2 = store(compute(unguided, guide, workers), guide.name, len(unguided), theory, optional=True)
     if due:
         due = cc_frames([frame for frame in frames if frame.id not in done.failures], cc, cc_test, pick, seed)
         done.cc = store(compute(due, target, workers), target.name, len(due), replace(theory, cc=target))

@@ -124,7 +124,7 @@ def refine(
     rng, molecules = np.random.default_rng([seed, len(frames)]), len(by_formula(frames))
     largest = max(frames, key=lambda frame: len(frame.numbers))
     step = max(10, 2 * degrees_of_freedom(len(largest.numbers)))
-    seconds, memory_GB = estimate([largest], level_for(CCLevel, cc_level, theory.cc, theory))
+    seconds, memory_GB = estimate([largest], level_for(CCLevel, cc_level, theory.cc, theory), workers)
     seconds /= workers.sized(max_cc, memory_GB).jobs or 1
 
     def affordable(wanted: int, share: float) -> int:

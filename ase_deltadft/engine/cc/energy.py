@@ -9,7 +9,8 @@ from pyscf.data.elements import chemcore
 
 from ...errors import ConvergenceError
 from ...levels import CCLevel
-from ..molecule import DEFAULT_MEMORY_GB, molecule, using_blas_threads, using_threads
+from ..molecule import DEFAULT_MEMORY_GB, molecule
+from ..threads import using_blas_threads, using_threads
 from .ccsd import solve_ccsd
 from .hamiltonian import transformed
 from .triples import triples_energy
@@ -46,7 +47,7 @@ def _single_precision(reference: scf.hf.RHF, frozen: int, triples: bool, cycles:
     return None
 
 
-def stock_correlation(reference: scf.hf.SCF, frozen: int, triples: bool, cycles: int) -> float | None:
+def _stock_correlation(reference: scf.hf.SCF, frozen: int, triples: bool, cycles: int) -> float | None:
     """PySCF's correlation energy in hartree, or ``None`` if it does not converge."""
     method = cc.CCSD(reference, frozen).set(conv_tol=2e-8, conv_tol_normt=2e-5, max_cycle=cycles)
     method.async_io = False
@@ -73,7 +74,7 @@ def coupled_cluster_energy(
             raise ConvergenceError(f"The Hartree-Fock reference of {level.name} {remedy}")
         settings = (reference, frozen, level.method.upper() == "CCSD(T)", max_cycles)
         fits = single_precision_GB(mol, frozen) <= memory_GB
-        correlation = _single_precision(*settings, threads) if fits else stock_correlation(*settings)
+        correlation = _single_precision(*settings, threads) if fits else _stock_correlation(*settings)
         if correlation is None:
             raise ConvergenceError(f"The CCSD iteration of {level.name} {remedy}")
         return float((reference.e_tot + correlation) * units.Hartree)
