@@ -13,7 +13,6 @@ _MODULES = {
     "conformers.scan": ["scan_torsion"],
     "conformers.search": ["search_conformers"],
     "data.dataset": ["DataSet"],
-    "data.importing": ["import_data"],
     "dynamics.respa": ["RESPA"],
     "dynamics.run": ["run_md"],
     "errors": [
@@ -26,6 +25,7 @@ _MODULES = {
     "workflows.compute": ["Workers"],
     "workflows.evaluate": ["evaluate"],
     "workflows.export": ["export_frames"],
+    "workflows.importing": ["import_data"],
     "workflows.label": ["label"],
     "workflows.optimize": ["optimize"],
     "workflows.predict": ["predict", "write_density"],

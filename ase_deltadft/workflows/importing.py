@@ -13,6 +13,11 @@ from ase import Atoms
 from ase.calculators.calculator import CalculatorError
 
 from ..baseline import CalculatorBaseline
+from ..data.checks import check_against_dft, check_energies, check_lengths
+from ..data.dataset import DataSet, Theory, distinct, merged
+from ..data.frames import Frame, by_formula, first_copies
+from ..data.reading import cube_files, forces_of, read_frames, stated_energy, stated_unit
+from ..data.table import read_table
 from ..errors import DataError, LevelError, OptionError, ResourceError, StructureError
 from ..files import PathLike
 from ..levels import EXTERNAL, CCLevel, DFTLevel
@@ -20,11 +25,6 @@ from ..progress import Progress, silent
 from ..structure import check_structure, resolve_state
 from ..units import energy_factor, length_factor
 from ..xtb import gfn2_xtb
-from .checks import check_against_dft, check_energies, check_lengths
-from .dataset import DataSet, Theory, distinct, merged
-from .frames import Frame, by_formula, first_copies
-from .reading import cube_files, forces_of, read_frames, stated_energy, stated_unit
-from .table import read_table
 
 _LEVEL_KEYS = ("level", "theory", "level_of_theory", "method", "basis")
 _XTB_FRAMES = 24
@@ -153,7 +153,7 @@ def _check_energies(frames: list[Frame], dataset: DataSet, theory: Theory, unit:
 def _with_densities(frames: list[Frame], place: Path, required: bool, charge: int, progress: Progress) -> list[Frame]:
     cubes, coefficients = cube_files(place), place / "densities.npy"
     if cubes or coefficients.is_file():
-        from .cubes import with_cube_densities, with_fourier_densities
+        from ..data.cubes import with_cube_densities, with_fourier_densities
 
         if cubes:
             return with_cube_densities(frames, cubes, progress)
