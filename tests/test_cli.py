@@ -1,3 +1,4 @@
+import ast
 import re
 import subprocess
 import sys
@@ -79,6 +80,21 @@ def test_the_direct_mode_imports_nothing_heavy():
         "print(*{'pyscf', 'sklearn', 'matplotlib', 'networkx', 'joblib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_the_help_cuts_no_summary_short(cli):
+    assert "..." not in cli("--help").split("Commands:")[1]
+
+
+def test_imports_run_down_the_table_of_the_layout():
+    table = (ROOT / "docs/method.md").read_text(encoding="utf-8").split("| Modules |")[1]
+    rows = re.findall(r"^\| (`.*?) \|", table, re.M)
+    layer = {name: depth for depth, row in enumerate(rows) for name in re.findall(r"\w+", row)}
+    for path in (ROOT / "ase_deltadft").rglob("[!_]*.py"):
+        parts = path.relative_to(ROOT / "ase_deltadft").with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module and node.level == len(parts):
+                assert layer[node.module.split(".")[0]] >= layer[parts[0]], (path, node.module)
 
 
 def test_the_reference_lists_every_public_name():

@@ -40,6 +40,7 @@ def model_card(bundle: Bundle) -> str:
         "Baseline": f"{bundle.dft}, {bundle.provenance['dft_labels']} labels",
         "Representation": bundle.maps.name,
         "Validation errors": f"delta {errors['delta']:.3f} and direct {errors['direct']:.3f} kcal/mol{forces}",
+        "": "(on held-out training frames; `deltadft evaluate` scores test frames)",
     }
     return "\n".join(f"{name:18} {text}" for name, text in rows.items())
 

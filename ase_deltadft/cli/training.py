@@ -94,7 +94,7 @@ def import_(file: str, output: str, **options: Any) -> None:
 @click.option("--cc-test", default=0, help="And test frames to reach this many labels.")
 @click.option("--dft", is_flag=True, help="The frames without a DFT label instead.")
 def export(data: str, output: str, **options: Any) -> None:
-    """Write the unlabelled frames of DATA, for another program to compute."""
+    """Write unlabelled frames, for another program to compute."""
     click.echo(f"Wrote {api.export_frames(data, output, **options)} frames to {output}")
 
 
@@ -109,7 +109,7 @@ def export(data: str, output: str, **options: Any) -> None:
 @worker_options
 @seed_option
 def label(data: str, **options: Any) -> None:
-    """Compute the missing DFT labels of DATA, and coupled-cluster ones. A rerun goes on where it stopped."""
+    """Compute the DFT, MP2 and coupled-cluster labels of DATA. A rerun goes on where it stopped."""
     done = api.label(data, progress=bar, **options)
     click.echo(f"Added {done.dft} DFT and {done.cc} coupled-cluster labels to {data}")
     if done.mp2:
@@ -154,7 +154,7 @@ def train(data: tuple[str, ...], output: str, **options: Any) -> None:
 @click.option("--md-time", "md_ps", default=5.0, help="Length of the report's MD check, in ps.")
 @worker_options
 def evaluate(model: str, data: tuple[str, ...], **options: Any) -> None:
-    """Score MODEL on the coupled-cluster energies in DATA that it was not trained on."""
+    """Score MODEL against coupled cluster. It uses the energies in DATA that it was not trained on."""
     from .printing import evaluation
 
     click.echo(evaluation(api.evaluate(model, data, progress=bar, **options)))

@@ -83,7 +83,7 @@ def info(model: str | None) -> None:
 @click.option("--steps", default=500, help="Most steps.")
 @output_option("Save the relaxed structure.", required=False)
 def optimize(model: str, structure: str | None, length_unit: str | None, output: str | None, **options: Any) -> None:
-    """Relax STRUCTURE, or the model's own minimum, and print its geometry and energy."""
+    """Relax a structure, and print its geometry and energy. STRUCTURE defaults to the model's own minimum."""
     from .printing import geometry
 
     atoms = _start(model, structure, length_unit)
@@ -111,7 +111,7 @@ def optimize(model: str, structure: str | None, length_unit: str | None, output:
 @click.option("--allow-resonance", is_flag=True, help="Accept an outer step near resonance.")
 @seed_option
 def md(model: str, structure: str | None, length_unit: str | None, output: str, **options: Any) -> None:
-    """Run molecular dynamics, and plot its energy, temperature and torsions."""
+    """Run molecular dynamics. A plot shows its energy, temperature and torsions."""
     from ..plots import plot_md
 
     atoms, picture = _start(model, structure, length_unit), Path(output).with_suffix(".png")
@@ -136,7 +136,7 @@ def md(model: str, structure: str | None, length_unit: str | None, output: str, 
 def conformers(
     model: str, structure: str | None, length_unit: str | None, mode: str, output: str | None, **options: Any
 ) -> None:
-    """Find the conformers, with their energies, degeneracies and populations."""
+    """Find the conformers, with their energies and populations."""
     import numpy as np
 
     from ..units import KCAL_MOL
@@ -185,7 +185,7 @@ def scan(model: str, structure: str | None, length_unit: str | None, mode: str, 
 @click.option("--dipoles", is_flag=True, help="Predict dipoles in mode direct too.")
 @click.option("--extrapolate", is_flag=True, help="Mark frames outside the training data, and go on.")
 def predict(model: str, file: str, output: str, length_unit: str | None, **options: Any) -> None:
-    """Predict energies, forces and uncertainties for all frames of FILE."""
+    """Predict energies and forces for all frames of FILE. Each has an uncertainty."""
     from ..data.reading import read_structures
 
     with _saving(output, True, model, file) as frames:
@@ -197,7 +197,7 @@ def predict(model: str, file: str, output: str, length_unit: str | None, **optio
 @output_option("The cube file.", default="density.cube")
 @click.option("--spacing", default=0.1, help="Of the grid, in Å.")
 def density(model: str, structure: str | None, length_unit: str | None, output: str, spacing: float) -> None:
-    """Write the predicted electron density, which is of DFT quality, as a cube file."""
+    """Write the predicted density as a cube file. It is of DFT quality."""
     if Path(output).suffix.lower() not in (".cube", ".cub"):
         raise api.OptionError(f"End the name of the cube file in .cube, not {output}.")
     atoms = _start(model, structure, length_unit)
