@@ -7,6 +7,7 @@ python benchmarks/resorcinol.py transfer   # with benzene's and phenol's labels
 """
 
 import argparse
+from itertools import product
 
 import numpy as np
 from ase import units
@@ -26,7 +27,7 @@ from ase_deltadft.workflows.evaluate import errors
 from ase_deltadft.workflows.train import train_frames
 
 DOCS = HERE.parent / "docs"
-OWN_LABELS, DRAWS = 15, 3
+FEW_LABELS, DRAWS = 20, 3
 
 
 def lowest(mode):
@@ -69,16 +70,16 @@ class PlainDFT(dd.DeltaDFT):
 
 
 def near_the_barrier():
-    """One O-H group is 20 degrees short of the top, and turns towards it with 0.5 kcal/mol. The other atoms have
-    the momenta of 300 K."""
+    """One O-H group is 40 degrees short of the top, and turns towards it with 1.5 kcal/mol: as in the paper, that is
+    chosen to lie between what the two surfaces need. The other atoms have the momenta of 300 K."""
     atoms = lowest("direct")
     torsion = find_torsions(atoms)[0]
-    start = next(p for p in dd.scan_torsion(atoms, torsion.atoms, step=10) if p.info["angle"] == 70).copy()
+    start = next(p for p in dd.scan_torsion(atoms, torsion.atoms, step=10) if p.info["angle"] == 50).copy()
     thermalise(start, 300, np.random.default_rng(0))
     hydrogen = max(torsion.atoms, key=lambda atom: start.numbers[atom] == 1)
     turn = torsion.turned(start.positions, 0.1) - start.positions
     direction = turn[hydrogen] / np.linalg.norm(turn[hydrogen])
-    start.arrays["momenta"][hydrogen] = direction * np.sqrt(2 * start.get_masses()[hydrogen] * 0.5 * KCAL_MOL)
+    start.arrays["momenta"][hydrogen] = direction * np.sqrt(2 * start.get_masses()[hydrogen] * 1.5 * KCAL_MOL)
     return start, torsion
 
 
@@ -96,7 +97,7 @@ def trajectory(name, start):
 
 
 def dynamics():
-    (start, torsion), figure = near_the_barrier(), Figure(figsize=(11, 3.6), layout="constrained")
+    (start, torsion), figure = near_the_barrier(), Figure(figsize=(11, 3.9), layout="constrained")
     runs = {name: trajectory(name, start) for name in ("DFT", "Δ-DFT", "RESPA")}
     places, energies, angles = figure.subplots(1, 3)
     ring = start.positions[start.numbers == 6]
@@ -104,9 +105,10 @@ def dynamics():
     for (name, frames), colour in zip(runs.items(), (COLOURS["dft"], COLOURS["delta"], "#6cc3e8"), strict=True):
         time, positions = np.linspace(0, 100, len(frames)), np.array([frame.positions for frame in frames])
         potential = np.array([frame.get_potential_energy() for frame in frames])
-        total, angle = potential + [frame.get_kinetic_energy() for frame in frames], torsion.angle(positions) % 360
+        total = potential + [frame.get_kinetic_energy() for frame in frames]
+        angle = np.unwrap(torsion.angle(positions), period=360)
         style = {"color": colour, "label": name} | ({"ls": "", "marker": "o", "ms": 3} if name == "RESPA" else {})
-        places.plot(*((positions - ring.mean(axis=0)) @ plane).transpose(2, 0, 1), **style)
+        places.plot(*((positions - ring.mean(axis=0)) @ plane).transpose(2, 0, 1), **style | {"ms": 1.2})
         energies.plot(time, (potential - potential[0]) / KCAL_MOL, **style)
         angles.plot(time, angle, **style)
         print(
@@ -120,28 +122,27 @@ def dynamics():
     energies.plot(np.linspace(10, 100, 10), (real - zero) / KCAL_MOL, "kx", label="CCSD(T)")
     places.set(aspect="equal", xlabel="Å", ylabel="Å", title="Positions in the ring's plane")
     energies.set(xlabel="Time (fs)", ylabel="kcal/mol", title="Potential energy, from the start")
-    angles.axhline(90, ls="--", color="grey")
-    angles.set(xlabel="Time (fs)", ylabel="Degrees", title="C-C-O-H, with the barrier dashed")
-    energies.legend(fontsize=8)
+    angles.hlines([-90, 90, 270], 0, 100, ls="--", color="grey")
+    angles.set(xlabel="Time (fs)", ylabel="Degrees", title="C-C-O-H, with the barriers dashed")
+    figure.legend(*energies.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(DOCS / "resorcinol-md.png", dpi=90)
 
 
 def transfer():
-    """As in the paper, only frames with a coupled-cluster label train. The draws are of resorcinol's own."""
+    """Resorcinol gives only frames with a coupled-cluster label, and the others their whole data sets."""
     datasets = {name: dd.DataSet(MODELS / f"{name}.db") for name in ("resorcinol", "benzene", "phenol")}
-    labelled = {name: [f for f in own.frames() if f.cc_energy and not f.test] for name, own in datasets.items()}
-    test, theory = [f for f in datasets["resorcinol"].frames() if f.test], datasets["resorcinol"].theory
-    print({name: len(frames) for name, frames in labelled.items()} | {"resorcinol": OWN_LABELS})
-    for representation in ("fourier", "atomic"):
+    stored, theory = {name: own.frames() for name, own in datasets.items()}, datasets["resorcinol"].theory
+    labelled, test = ([f for f in stored["resorcinol"] if f.cc_energy and f.test == kind] for kind in (False, True))
+    draws = [list(np.random.default_rng(seed).choice(labelled, FEW_LABELS, replace=False)) for seed in range(DRAWS)]
+    for representation, owns in product(("atomic", "fourier"), (draws, [labelled])):
         for added in ((), ("benzene",), ("phenol",), ("benzene", "phenol")):
             found = []
-            for seed in range(DRAWS):
-                own = list(np.random.default_rng(seed).choice(labelled["resorcinol"], OWN_LABELS, replace=False))
-                frames = own + [frame for name in added for frame in labelled[name]]
+            for own in owns:
+                frames = own + [frame for name in added for frame in stored[name]]
                 bundle = train_frames(frames, theory, representation=representation, energies_only=True)
                 found.append([np.abs(errors(bundle, test, False)[mode][0]).mean() for mode in ("delta", "direct")])
             figures = "Δ {:.3f}, direct {:.3f}".format(*np.mean(found, axis=0))
-            print(f"{representation:8}{' + '.join(('resorcinol', *added)):32}{figures}", flush=True)
+            print(f"{representation:8}{' + '.join((f'{len(own)} of resorcinol', *added)):38}{figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 from ase import units
-from public_data import CACHE, HERE
+from public_data import HERE
 
 import ase_deltadft as dd
 from ase_deltadft.data.dataset import Theory
@@ -22,8 +22,8 @@ MODELS = HERE.parent / "models"
 
 
 def real_energies(structures, level):
-    """Coupled-cluster energies in eV. They take long, so they are cached by geometry."""
-    cache, theory = dd.DataSet(CACHE / f"checks-{level.basis}.db"), Theory(cc=level)
+    """Coupled-cluster energies in eV. They take long, so benchmarks/labels keeps them by geometry."""
+    cache, theory = dd.DataSet(HERE / f"labels/checks-{level.basis}.db"), Theory(cc=level)
     frames = [Frame(atoms.numbers, atoms.get_positions()) for atoms in structures]
     cache.add(frames, theory)
 
