@@ -101,7 +101,6 @@ def main():
     frames, theory, cc_forces = load(args.molecule, args.data)
     (training, test), costs = split(frames, HELD_OUT), []
     paths = CACHE / f"{args.molecule}-ours.joblib", CACHE / f"{args.molecule}-sgdml.npz"
-    CACHE.mkdir(exist_ok=True)
     for train, path in zip((train_ours, train_sgdml), paths, strict=True):
         if not (args.reuse and path.exists()):
             arguments = (train, path, training, theory, cc_forces, args.sigma)

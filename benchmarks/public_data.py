@@ -17,6 +17,7 @@ from ase_deltadft.workflows.compute import compute
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE / "cache"
+CACHE.mkdir(exist_ok=True)
 ETHANOL_DFT = DFTLevel(grid=2)  # that of the labels which come with its frames
 SOURCES = {
     "ethanol": ("ethanol/ethanol_ccsd_t.npz", "cc-pVTZ"),
@@ -69,7 +70,6 @@ def _dft_labels(name, frames, folder):
     if not path.exists() and not (path := CACHE / f"{name}.npz").exists():
         made = _supplied_ethanol(frames, folder) if name == "ethanol" else _computed_dft(frames)
         results = list(tqdm(made, f"DFT labels of {name}", len(frames), disable=None))
-        CACHE.mkdir(exist_ok=True)
         np.savez(path, **{key: [getattr(result, key) for result in results] for key in vars(results[0])})
     stored = {key: array.astype(float) for key, array in np.load(path).items()}
     return [DFTResult(**{key: array[row] for key, array in stored.items()}) for row in range(len(frames))]
