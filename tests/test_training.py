@@ -27,7 +27,7 @@ def test_shipped_models_on_their_test_frames(name):
     result = dd.evaluate(name, Path(__file__).parents[1] / "models" / f"{name}.db")
     assert result["unseen"] and path.stat().st_size < 5e6
     delta, direct = (result["errors"][mode]["mae"] for mode in ("delta", "direct"))
-    assert delta < 0.10 and direct < 0.15
+    assert delta < 0.05 and direct < 0.1
     page = (Path(__file__).parents[1] / "docs/models.md").read_text(encoding="utf-8")
     (card,) = (line.split("|")[3:-1] for line in page.splitlines() if line.startswith(f"| `{name}`"))
     assert list(map(int, card[:3])) == [result["model"]["dft_labels"], result["model"]["cc_labels"], result["frames"]]
