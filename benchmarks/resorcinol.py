@@ -70,8 +70,8 @@ class PlainDFT(dd.DeltaDFT):
 
 
 def near_the_barrier():
-    """One O-H group is 40 degrees short of the top, and turns towards it with 1.5 kcal/mol: as in the paper, that is
-    chosen to lie between what the two surfaces need. The other atoms have the momenta of 300 K."""
+    """One O-H group is 40 degrees short of the top, and turns towards it with 1.5 kcal/mol, which is chosen to
+    lie between what the two surfaces need. The other atoms have the momenta of 300 K."""
     atoms = lowest("direct")
     torsion = find_torsions(atoms)[0]
     start = next(p for p in dd.scan_torsion(atoms, torsion.atoms, step=10) if p.info["angle"] == 50).copy()
