@@ -35,11 +35,11 @@ def _saving(output: str | None, many: bool, *keep: str | None) -> Iterator[list[
     direct mode is kept in a file."""
     import ase.io
 
-    from ..data.writing import check_output, write_frames
+    from ..data.writing import check_frames_output, write_frames
 
     frames: list[Atoms] = []
     if output:
-        check_output(output, many, keep)
+        check_frames_output(output, many, keep)
     try:
         yield frames
     except api.ExtrapolationError as error:
