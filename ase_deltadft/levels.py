@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from .errors import LevelError
+from .recipes import DISTANCE_FROM_LIMIT, MP2, RECIPES, Recipe
 
 PYSCF = "pyscf"
 EXTERNAL = "external"
@@ -36,6 +37,11 @@ class Level:
     @property
     def name(self) -> str:
         return f"{self.method}/{self.basis}" if self.basis else self.method
+
+    @property
+    def key(self) -> str:
+        """What a frame's result at this level is filed under. It does not depend on letter case."""
+        return self.name.lower() + ("" if self.program == PYSCF else f", {self.program}")
 
     def matches(self, other: Level) -> bool:
         """Whether both are the same level, letter case aside."""
@@ -83,27 +89,71 @@ class DFTLevel(Level):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MP2Level(Level):
+    """Density-fitted MP2 with a frozen core. The default is the cheap calculation that every training frame gets,
+    whatever the baseline and the target. Larger basis sets are terms of a recipe."""
+
+    method: str = MP2
+    basis: str = "cc-pVDZ"
+
+
+@dataclass(frozen=True, kw_only=True)
 class CCLevel(Level):
-    """The target. The built-in engine runs CCSD(T) or CCSD, unrestricted for open shells."""
+    """The target. The built-in engine runs CCSD(T) or CCSD, unrestricted for open shells.
+
+    ``basis`` is a basis set, or the name of a recipe for the basis-set limit: "CBS", "CBS-fast" or "CBS-tight".
+    ``recipe`` is then filled in, and is stored with data sets and bundles so that their level never changes.
+    """
 
     method: str = "CCSD(T)"
-    basis: str = "cc-pVDZ"
+    basis: str = "CBS"
     frozen_core: bool = True
+    recipe: Recipe | None = None
 
     def __post_init__(self) -> None:
-        if self.program == PYSCF and self.method.upper() not in ("CCSD(T)", "CCSD"):
+        if self.program != PYSCF:
+            object.__setattr__(self, "recipe", None)
+            return
+        if self.method.upper() not in ("CCSD(T)", "CCSD"):
             raise LevelError(
                 f"The built-in engine runs CCSD(T) or CCSD, not {self.method}. "
                 "For another method, export the frames and import the energies."
             )
+        if self.recipe is None or self.recipe.name.lower() != self.basis.lower():
+            object.__setattr__(self, "recipe", RECIPES.get(self.basis.lower()))
+        if self.recipe and not self.frozen_core:
+            raise LevelError(
+                f"The basis sets of {self.name} are made for a frozen core. To correlate all electrons, name a "
+                "core-valence basis, such as cc-pwCVTZ."
+            )
+
+    @classmethod
+    def fromdict(cls, stored: dict[str, Any]) -> CCLevel:
+        recipe = stored.get("recipe")
+        return cls(**stored | {"recipe": recipe and Recipe.fromdict(recipe)})
+
+    @property
+    def key(self) -> str:
+        return super().key + ("" if self.frozen_core else ", all electrons")
+
+    @property
+    def terms(self) -> tuple[MP2Level | CCLevel, ...]:
+        """The plain levels that a label needs, in the order of the recipe. A plain level needs only itself."""
+        if self.recipe is None:
+            return (self,)
+        return tuple(
+            MP2Level(basis=term.basis, charge=self.charge, spin=self.spin)
+            if term.method == MP2
+            else replace(self, basis=term.basis)
+            for term in self.recipe.terms
+        )
+
+    @property
+    def distance_from_limit(self) -> float | None:
+        """The mean error of this level's energy differences in kcal/mol, where it has been measured."""
+        measured = self.program == PYSCF and self.method.upper() == "CCSD(T)" and self.frozen_core
+        return DISTANCE_FROM_LIMIT.get(self.basis.lower()) if measured else None
 
     def _settings(self) -> list[str]:
-        return ["PySCF", "frozen core" if self.frozen_core else "all electrons"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class MP2Level(Level):
-    """The cheap calculation that guides the Δ map. It is the same for all baselines and targets."""
-
-    method: str = "MP2"
-    basis: str = "cc-pVDZ"
+        recipe = [self.recipe.formula] if self.recipe else []
+        return [*recipe, "PySCF", "frozen core" if self.frozen_core else "all electrons"]

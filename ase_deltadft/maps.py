@@ -15,6 +15,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from .data.frames import Frame
+    from .levels import CCLevel
     from .numerics.regression import Solution
 
 DRAWS = 16
@@ -65,17 +66,18 @@ class Targets:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Distinct frames with DFT energies, and the index of each one's composition."""
+    """Distinct frames with DFT energies, the index of each one's composition, and the level of ``cc_energy``."""
 
     frames: list[Frame]
     molecule: np.ndarray
+    target: CCLevel
 
     @property
     def with_cc(self) -> TrainingSet:
         return self[np.flatnonzero([frame.cc_energy is not None for frame in self.frames])]
 
     def __getitem__(self, index: np.ndarray) -> TrainingSet:
-        return TrainingSet([self.frames[i] for i in index], self.molecule[index])
+        return TrainingSet([self.frames[i] for i in index], self.molecule[index], self.target)
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -177,3 +179,4 @@ class Fitted:
     force_ratio: float | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     dimensions: dict[str, dict[str, float]] = field(default_factory=dict)
+    terms: dict[str, dict[str, float]] = field(default_factory=dict)

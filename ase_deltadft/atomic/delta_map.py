@@ -8,13 +8,16 @@ coupled-cluster energies need only fix the mixture and a small, smooth rest.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from ..maps import Head, Targets, TrainingSet
+from ..maps import DRAWS, Head, Targets, TrainingSet
 from ..numerics.regression import NormalEquations, block_variances
 from ..numerics.selection import deal, relevant_dimensions
+from .delta_terms import DeltaTerm, delta_terms
 from .density_map import DensityMap
 from .energy_map import MOST_DELTA_FRAMES, EnergyMap, Regression
 from .examples import CONSTANT, USUAL_MIX, guide_labels
@@ -71,31 +74,55 @@ def _features(data: TrainingSet, used: TrainingSet, energy_map: EnergyMap) -> tu
     return _Features(rows, density_map.optimism(used.frames), block), to_density
 
 
-def _fit(features: _Features, kernels: list[np.ndarray], targets: Targets, rng: np.random.Generator) -> Head:
-    """A head on the features, with each kernel's variance chosen by marginal likelihood. The ``kernels`` are those of
-    the frames that select."""
-    some = _thinned(len(targets.values), _MOST_SELECTING)
-    variances = block_variances(kernels, targets.values[some], targets.constants(1.0)[some])
+def _fit(features: _Features, values: np.ndarray, molecule: np.ndarray, rng: np.random.Generator) -> Head:
+    """A head on the features, with each kernel's variance chosen by marginal likelihood. ``values`` are the targets
+    (frames, 1 + DRAWS): the posterior samples of a weight that was fitted before are carried through this fit."""
+    targets, some = Targets.centred(values[:, 0], molecule), _thinned(len(values), _MOST_SELECTING)
+    variances = block_variances(features[some].kernels(), targets.values[some], targets.constants(1.0)[some])
     scales = np.sqrt(variances)[features.block]
     rows = features.rows * scales
     constant = 10 * max(float(np.sqrt(np.einsum("fc,fc->f", rows, rows).max())), 1.0)
     rows = np.hstack([rows, targets.constants(constant)])
-    equations = NormalEquations(rows.shape[1])
-    equations.add(rows, targets.values)
+    equations = NormalEquations(rows.shape[1], (1 + DRAWS,))
+    equations.add(rows, np.column_stack([targets.values, values[:, 1:]]))
     solution = equations.solve(1.0)
+    carried, solution = solution.weights * (np.arange(1 + DRAWS) > 0), replace(solution, weights=solution.weights[:, 0])
     errors = features.optimism @ (solution.weights[: len(scales)] * scales)[np.sum(features.block == 0) :]
     spreads, fold = np.zeros(len(rows)), deal(len(rows), _FOLDS)
     for own in (fold == f for f in np.unique(fold)):
         missed, spreads[own] = solution.held_out(rows[own], targets.values[own, None])
         errors[own] += missed[:, 0]
     head, _ = Head.calibrated(solution, targets, constant, errors, spreads, rng, noise=1.0)
-    return replace(head, weights=head.weights * scales[:, None])
+    weights, offsets = head.weights + carried[: len(scales)], head.offsets + constant * carried[len(scales) :]
+    return replace(head, weights=weights * scales[:, None], offsets=offsets)
+
+
+def _with_cheaper(features: _Features, term: DeltaTerm) -> _Features:
+    return reduce(_Features.joined, (cheaper.columns for cheaper in term.cheaper), features)
+
+
+def _fill_in(features: _Features, term: DeltaTerm, molecule: np.ndarray, rng: np.random.Generator) -> None:
+    """Predict an earlier target's column on the frames that lack it, so that every frame can be regressed on it."""
+    inputs, values = _with_cheaper(features, term), np.pad(term.columns[term.known], [(0, 0), (0, DRAWS)])
+    head, lacking = _fit(inputs[term.known], values, molecule[term.known], rng), np.isnan(term.columns[:, 0])
+    term.columns[lacking, 0] = inputs.rows[lacking] @ head.weights[:, 0] + head.offsets[molecule[lacking], 0]
+
+
+def _fit_term(features: _Features, term: DeltaTerm, molecule: np.ndarray, rng: np.random.Generator) -> Head:
+    """The term's kernel model. The weights that it puts on cheaper terms are added to those terms' own."""
+    head = _fit(_with_cheaper(features, term)[term.known], term.columns[term.known] @ term.mix, molecule[term.known], rng)
+    edges = np.cumsum([features.rows.shape[1], *(len(cheaper.mix) for cheaper in term.cheaper)])
+    weights, *mixes = np.split(head.weights, edges[:-1])
+    for cheaper, mix in zip(term.cheaper, mixes, strict=True):
+        cheaper.mix += mix
+    return replace(head, weights=weights)
 
 
 def _guided(
-    features: _Features, kernels: list[np.ndarray], used: TrainingSet, guide: Regression, rng: np.random.Generator
-) -> Head:
-    """Fit Δ with the true guides as further columns, then put their own maps in those columns' place."""
+    features: _Features, used: TrainingSet, guide: Regression, rng: np.random.Generator
+) -> tuple[Head, dict[str, dict[str, float]]]:
+    """Fit Δ term by term, with the true low-fidelity terms as columns, then put their own maps in those columns'
+    place. Each term's number of labels and held-out error are returned too."""
     potential, means = np.sum(features.block == 0), np.array([own.means for own in guide.energies[1:]]).T
     maps, constants = np.split(guide.solution.weights[:, 1:], [potential])
     constants = CONSTANT * constants
@@ -103,35 +130,53 @@ def _guided(
     for row, frame, molecule in zip(columns, used.frames, used.molecule, strict=True):
         if frame.guided:
             row[:] = guide_labels(frame)[0] - means[molecule]
-    targets = Targets.centred([frame.delta for frame in used.frames] - columns @ USUAL_MIX, used.molecule)
-    selecting = columns[_thinned(len(used), _MOST_SELECTING)]
-    rest = _fit(features.joined(columns), [*kernels, selecting @ selecting.T], targets, rng)
-    weights, mix = np.split(rest.weights, [-len(USUAL_MIX)])
-    mixture, _ = guide.head(np.append(0, USUAL_MIX + mix[:, 0]), rng)
-    # What is left of ``mix`` are the draws of the mixture, which act through the maps too.
-    offsets = rest.offsets.copy()
-    offsets[:, 0] -= means @ (USUAL_MIX + mix[:, 0])
-    offsets[:, 1:] += constants @ mix[:, 1:]
-    weights[:potential, 1:] += maps @ mix[:, 1:]
-    padded = np.pad(mixture.weights, [(0, len(weights) - potential), (0, 0)])
-    return replace(rest, weights=weights, offsets=offsets) + replace(mixture, weights=padded)
+    low_fidelity = DeltaTerm("MP2", np.arange(len(used)), columns, np.pad(USUAL_MIX[:, None], [(0, 0), (0, DRAWS)]))
+    terms, earlier = delta_terms(used, low_fidelity)
+    # The columns have lost their means, so Δ differs from their sum by a constant, which any full label gives.
+    full = np.flatnonzero([frame.delta is not None for frame in used.frames])
+    summed = np.sum([term.columns[full] @ term.mix[:, 0] for term in (low_fidelity, *terms)], axis=0)
+    level = Targets.centred([used.frames[i].delta for i in full] - summed, used.molecule[full]).means
+
+    for term in earlier:
+        _fill_in(features, term, used.molecule, rng)
+    heads = {term.name: _fit_term(features, term, used.molecule, rng) for term in [*reversed(terms), *earlier]}
+    mix = low_fidelity.mix
+    mixture, _ = guide.head(np.append(0, mix[:, 0]), rng)
+    # The other columns of ``mix`` are posterior samples of the mixture, which act through the maps too.
+    mixture.offsets[:, 0] += level - means @ mix[:, 0]
+    mixture.offsets[:, 1:] += constants @ mix[:, 1:]
+    mixture.weights[:, 1:] += maps @ mix[:, 1:]
+    padded = np.pad(mixture.weights, [(0, features.rows.shape[1] - potential), (0, 0)])
+    report = {term.name: {"labels": len(term.known), "error": heads[term.name].error} for term in terms}
+    return reduce(add, heads.values(), replace(mixture, weights=padded)), report
 
 
-def fit_delta_map(
-    data: TrainingSet, energy_map: EnergyMap, rng: np.random.Generator
-) -> tuple[Head, dict[str, dict[str, float]]]:
-    """The head on the energy map's features, and the relevant dimensions of the three energies."""
-    used = data.with_cc[_thinned(len(data.with_cc), MOST_DELTA_FRAMES)]
+@dataclass(frozen=True)
+class DeltaMap:
+    """The head on the energy map's features. ``dimensions`` are the relevant dimensions of the three energies, and
+    ``terms`` the number of labels and the held-out error of each term that was fitted on its own."""
+
+    head: Head
+    dimensions: dict[str, dict[str, float]]
+    terms: dict[str, dict[str, float]]
+
+
+def fit_delta_map(data: TrainingSet, energy_map: EnergyMap, rng: np.random.Generator) -> DeltaMap:
+    has_cc = np.array([frame.cc_energy is not None for frame in data.frames])
+    partial = np.flatnonzero(~has_cc & [bool(frame.results and energy_map.guide) for frame in data.frames])
+    chosen = (index[_thinned(len(index), MOST_DELTA_FRAMES)] for index in (np.flatnonzero(has_cc), partial))
+    index = np.sort(np.concatenate(list(chosen))[:MOST_DELTA_FRAMES])
+    used, full = data[index], np.flatnonzero(has_cc[index])
     features, to_density = _features(data, used, energy_map)
-    some = _thinned(len(used), _MOST_SELECTING)
-    kernels = features[some].kernels()
-    head = _fit(features, kernels, used.targets("delta"), rng)
+    deltas = np.pad(np.array([[frame.delta] for frame in used[full].frames]), [(0, 0), (0, DRAWS)])
+    head, terms = _fit(features[full], deltas, used.molecule[full], rng), {}
     if energy_map.guide:
         # MP2 can fail, or jump between two Hartree-Fock solutions. The margin allows for the scatter of few errors.
-        guided = _guided(features, kernels, used, energy_map.guide, rng)
-        head = guided if guided.error < 1.3 * head.error else head
+        guided, by_term = _guided(features, used, energy_map.guide, rng)
+        head, terms = (guided, by_term) if guided.error < 1.3 * head.error else (head, terms)
     on_potential, on_density = np.split(head.weights, [len(to_density)])
 
-    labels = ("dft_energy", "cc_energy", "delta")
-    dimensions = {name: relevant_dimensions(kernels[0], used.targets(name).values[some]) for name in labels}
-    return replace(head, weights=on_potential + to_density @ on_density), dimensions
+    some = full[_thinned(len(full), _MOST_SELECTING)]
+    kernel, labels = features[some].kernels()[0], ("dft_energy", "cc_energy", "delta")
+    dimensions = {name: relevant_dimensions(kernel, used[some].targets(name).values) for name in labels}
+    return DeltaMap(replace(head, weights=on_potential + to_density @ on_density), dimensions, terms)

@@ -23,7 +23,8 @@ def fit(
     with threads_for_scipy_alone():
         energy = fit_energy_map(data, centres, memory_GB, rng, progress)
         for _ in progress([0], "Fitting the density and Δ maps"):
-            delta, dimensions = fit_delta_map(data, energy, rng)
+            delta_map = fit_delta_map(data, energy, rng)
+    delta = delta_map.head
     direct = energy.head + delta
     counts = np.array([len(c) for c in energy.centres])
     parts = np.split(side_by_side(energy.head.weights, direct.weights, delta.weights), np.cumsum(counts)[:-1])
@@ -33,4 +34,5 @@ def fit(
         np.concatenate([c.points for c in energy.centres]),
         np.concatenate([c.dual(part) for c, part in zip(energy.centres, parts, strict=True)]),
     )
-    return Fitted(maps, energy.head, direct, delta, energy.force_error, energy.force_ratio, energy.settings, dimensions)
+    figures = (energy.force_error, energy.force_ratio, energy.settings, delta_map.dimensions, delta_map.terms)
+    return Fitted(maps, energy.head, direct, delta, *figures)

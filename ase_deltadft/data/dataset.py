@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import sqlite3
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +19,13 @@ from ase.db.sqlite import SQLite3Database
 from ..errors import DataError, LevelError, StructureError
 from ..files import PathLike
 from ..levels import CCLevel, DFTLevel, Level
+from ..results import Result
 from .frames import Frame, first_copies
 
+logger = logging.getLogger(__name__)
+
 FORMAT = "ase_deltadft"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _ENERGIES = ("dft_energy", "cc_energy", "hf_energy")
 _ARRAYS = ("dft_forces", "dft_dipole", "density", "mp2_energies", "mp2_forces")
@@ -29,12 +34,16 @@ _SAME_ENERGY = 2e-3  # eV; two labels of one geometry that differ by more are no
 
 @dataclass(frozen=True)
 class Theory:
-    """What all frames of a data set share. A level is ``None`` until its first label arrives."""
+    """What all frames of a data set share. A level is ``None`` until its first label arrives.
+
+    ``cc`` is the target. ``earlier`` are the targets before it, whose labels the frames keep.
+    """
 
     charge: int = 0
     spin: int = 0
     dft: DFTLevel | None = None
     cc: CCLevel | None = None
+    earlier: tuple[CCLevel, ...] = ()
 
     def joined(self, other: Theory, where: object) -> Theory:
         """This theory, completed by another that must agree with it."""
@@ -50,24 +59,41 @@ class Theory:
                     f"Mixed levels of theory: {where} holds {own} labels, and these are {new}. Energies "
                     "from different levels or programs cannot be compared. Use a separate data set."
                 )
-        return replace(self, dft=self.dft or other.dft, cc=self.cc or other.cc)
+        earlier = {level.key: level for level in (*other.earlier, *self.earlier)}
+        return replace(self, dft=self.dft or other.dft, cc=self.cc or other.cc, earlier=tuple(earlier.values()))
+
+    def with_target(self, target: CCLevel) -> Theory:
+        earlier = (level for level in (*self.earlier, self.cc) if level and level.key != target.key)
+        return replace(self, cc=target, earlier=tuple(earlier))
 
     @classmethod
     def fromdict(cls, stored: dict[str, Any]) -> Theory:
-        dft, cc = stored["dft"], stored["cc"]
-        return cls(stored["charge"], stored["spin"], dft and DFTLevel(**dft), cc and CCLevel(**cc))
+        dft, cc, earlier = stored["dft"], stored["cc"], map(CCLevel.fromdict, stored.get("earlier", ()))
+        return cls(stored["charge"], stored["spin"], dft and DFTLevel(**dft), cc and CCLevel.fromdict(cc), (*earlier,))
 
 
-def _frame(row: AtomsRow) -> Frame:
-    arrays = {name: row.data.get(name) for name in _ARRAYS}
-    energies = {name: row.get(name) for name in _ENERGIES}
+class _Database(SQLite3Database):
+    def managed_connection(self, commit_frequency: int = sys.maxsize) -> AbstractContextManager:
+        """ASE commits after every 5000 operations, which would leave an interrupted change half stored."""
+        return super().managed_connection(commit_frequency)
+
+
+def _frame(row: AtomsRow, theory: Theory) -> Frame:
+    """A row of version 1 has no results by level. Its ``cc_energy`` becomes the target's result."""
+    labels = {name: row.data.get(name) for name in _ARRAYS} | {name: row.get(name) for name in _ENERGIES}
+    results = {key: Result(**result) for key, result in row.data.get("results", {}).items()}
     test = row.get("split") == "test"
-    return Frame(row.numbers.astype(int), row.positions.copy(), test, id=row.id, **energies, **arrays)
+    frame = Frame(row.numbers.astype(int), row.positions.copy(), test, id=row.id, results=results, **labels)
+    return frame.filed_under(theory.cc).at(theory.cc)
 
 
 def _columns(frame: Frame, theory: Theory) -> dict[str, Any]:
-    """A frame's labels as arguments for ``ase.db``, each energy with its level of theory."""
-    columns: dict[str, Any] = {"data": {n: getattr(frame, n) for n in _ARRAYS if getattr(frame, n) is not None}}
+    """A frame's labels as arguments for ``ase.db``. The target's energy is repeated as a key, for `ase db` to show."""
+    frame = frame.filed_under(theory.cc).at(theory.cc)
+    data = {name: getattr(frame, name) for name in _ARRAYS if getattr(frame, name) is not None}
+    if frame.results:
+        data["results"] = {key: asdict(result) for key, result in frame.results.items()}
+    columns: dict[str, Any] = {"data": data, "split": "test" if frame.test else "train"}
     if frame.dft_energy is not None:
         columns |= {"dft_energy": float(frame.dft_energy), "dft_level": str(theory.dft)}
     if frame.hf_energy is not None:
@@ -77,9 +103,17 @@ def _columns(frame: Frame, theory: Theory) -> dict[str, Any]:
     return columns
 
 
+def _update(database: SQLite3Database, frame: Frame, theory: Theory, moved: bool = False) -> None:
+    atoms = frame.to_atoms() if moved else None
+    database.update(frame.id, atoms, delete_keys=["cc_energy", "cc_level"], **_columns(frame, theory))
+
+
 def merged(old: Frame, new: Frame) -> Frame:
-    """The labels of two copies of a geometry on the first. Labels that it has are kept."""
-    updates: dict[str, Any] = {}
+    """The labels of two copies of a geometry on the first. Labels that it has are kept, and a copy of a test frame
+    is a test frame."""
+    updates: dict[str, Any] = {"test": True} if new.test and not old.test else {}
+    if new.results.keys() - old.results.keys():
+        updates |= {"results": {**new.results, **old.results}, "cc_failure": old.cc_failure or new.cc_failure}
     for name in _ENERGIES:
         have, got = getattr(old, name), getattr(new, name)
         if have is None and got is not None:
@@ -100,12 +134,10 @@ def merged(old: Frame, new: Frame) -> Frame:
 
 
 def distinct(frames: Sequence[Frame]) -> list[Frame]:
-    """One frame for each geometry, with the labels of all its copies. A copy of a test frame is one too."""
+    """One frame for each geometry, with the labels of all its copies."""
     kept: dict[int, Frame] = {}
     for frame, first in zip(frames, first_copies(frames), strict=True):
-        kept[first] = (
-            replace(merged(kept[first], frame), test=frame.test or kept[first].test) if first in kept else frame
-        )
+        kept[first] = merged(kept[first], frame) if first in kept else frame
     return list(kept.values())
 
 
@@ -127,7 +159,7 @@ class DataSet:
         if write:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         # ASE's lock file would outlive a killed writer and block the rerun; SQLite's own lock does not.
-        database = SQLite3Database(str(self.path), use_lock_file=False, serial=True)
+        database = _Database(str(self.path), use_lock_file=False, serial=True)
         try:
             with database:
                 database.connection.execute("PRAGMA busy_timeout = 600000")
@@ -155,11 +187,14 @@ class DataSet:
             raise DataError(f"{self.path} was written by a newer ase_deltadft. Upgrade the package.")
         return stored and Theory.fromdict(stored)
 
+    def _record(self, database: SQLite3Database, theory: Theory) -> None:
+        """Rows of version 1 are valid rows of version 2, so this is all that a first write has to migrate."""
+        database.metadata = {**database.metadata, FORMAT: {"version": FORMAT_VERSION, **asdict(theory)}}
+
     def _adopt(self, database: SQLite3Database, theory: Theory) -> Theory:
         own = self._theory(database)
         theory = own.joined(theory, self.path) if own else theory
-        if theory != own:
-            database.metadata = {**database.metadata, FORMAT: {"version": FORMAT_VERSION, **asdict(theory)}}
+        self._record(database, theory)
         return theory
 
     @property
@@ -169,8 +204,8 @@ class DataSet:
 
     def frames(self) -> list[Frame]:
         with self._open() as database:
-            self._theory(database)
-            return [_frame(row) for row in database.select(sort="id")]
+            theory = self._theory(database) or Theory()
+            return [_frame(row, theory) for row in database.select(sort="id")]
 
     def add(self, frames: Sequence[Frame], theory: Theory) -> int:
         """Store all the frames or none, and return how many were new.
@@ -182,26 +217,46 @@ class DataSet:
                 raise StructureError(f"{frame.formula} cannot have charge {theory.charge} and spin {theory.spin}.")
         with self._open(write=True) as database:
             theory = self._adopt(database, theory)
-            stored = [_frame(row) for row in database.select(sort="id")]
+            stored = [_frame(row, theory) for row in database.select(sort="id")]
             everything = [*stored, *frames]
             first = first_copies(everything)
             for index in range(len(stored), len(everything)):
                 everything[first[index]] = merged(everything[first[index]], everything[index])
             for before, after in zip(stored, everything, strict=False):
                 if after is not before:
-                    moved = after.to_atoms() if after.positions is not before.positions else None
-                    database.update(after.id, moved, **_columns(after, theory))
+                    _update(database, after, theory, moved=after.positions is not before.positions)
             new = [everything[i] for i in range(len(stored), len(everything)) if first[i] == i]
             for frame in new:
                 row = AtomsRow(frame.to_atoms())
                 row.ctime, row.user = now(), None  # a shared data set does not carry its maker's login
-                database.write(row, split="test" if frame.test else "train", **_columns(frame, theory))
+                database.write(row, **_columns(frame, theory))
             return len(new)
 
     def store(self, frame: Frame, theory: Theory) -> None:
         """Write a stored frame's new labels to its row."""
         with self._open(write=True) as database:
-            database.update(frame.id, **_columns(frame, self._adopt(database, theory)))
+            theory = self._adopt(database, theory)
+            row = _frame(database.get(id=frame.id), theory)
+            # Another writer may have added to the row since the frame was read.
+            results = {**row.results, **frame.results}
+            _update(database, replace(frame, results=results, test=row.test), theory)
+
+    def set_target(self, target: CCLevel) -> None:
+        """Make another level the target. Every label and the test split are kept, and ``cc_energy`` is from then
+        on that of the new level."""
+        with self._open(write=True) as database:
+            before = self._theory(database) or Theory(target.charge, target.spin)
+            theory = before.joined(Theory(target.charge, target.spin), self.path).with_target(target)
+            frames = [_frame(row, before) for row in database.select(sort="id")]
+            self._record(database, theory)
+            for frame in frames:
+                if frame.results:
+                    _update(database, frame.at(target), theory)
+        if before.cc and before.cc.key != target.key:
+            logger.info(
+                "The target of %s is now %s. Its %d %s labels are kept, and help to learn the new level.",
+                *(self.path, target.name, sum(frame.cc_energy is not None for frame in frames), before.cc.name),
+            )
 
 
 def read_together(paths: PathLike | Sequence[PathLike]) -> tuple[list[Frame], Theory]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from ase import Atoms
 
+from ..levels import CCLevel, Level
+from ..results import Result, result_at
 from ..structure import fingerprint, formula
 
 SAME_GEOMETRY = 2e-4  # Å in every distance: wide enough for coordinates rounded to four decimals
@@ -28,8 +31,12 @@ class DFTResult:
 class Frame:
     """In eV and Å. A label that is missing is ``None``; a ``test`` frame is never trained on.
 
+    ``results`` holds any number of correlated levels, each under its `Level.key`. ``cc_energy`` is the energy at
+    the data set's target level, or ``None`` without a usable one. If that level was tried and cannot describe the
+    frame, ``cc_failure`` says why, and the frame is neither trained on nor tried again.
+
     ``density`` holds the DFT density's coefficients in def2-universal-jfit, in PySCF's order.
-    ``mp2_energies`` are the Hartree-Fock, opposite-spin and like-spin parts of the MP2/cc-pVDZ energy, and
+    ``mp2_energies`` are the Hartree-Fock, opposite-spin and same-spin parts of the MP2/cc-pVDZ energy, and
     ``mp2_forces`` (3, atoms, 3) their forces. Some data sets hold ``hf_energy``, the Hartree-Fock energy of the
     DFT orbitals, which no fit uses.
     """
@@ -46,6 +53,8 @@ class Frame:
     hf_energy: float | None = None
     mp2_energies: np.ndarray | None = None
     mp2_forces: np.ndarray | None = None
+    results: Mapping[str, Result] = field(default_factory=dict)
+    cc_failure: str | None = None
 
     @property
     def formula(self) -> str:
@@ -66,12 +75,47 @@ class Frame:
         """Whether training could use an MP2 label that it does not have."""
         return not self.test and self.mp2_forces is None and self.dft_forces is not None
 
+    def has(self, term: Level) -> bool:
+        """Whether it has the energy parts of this term of a recipe."""
+        return term.key in self.results and bool(self.results[term.key].parts)
+
+    def at(self, target: CCLevel | None) -> Frame:
+        """With ``cc_energy`` and ``cc_failure`` as its results give them for this target."""
+        result = target and result_at(target, self.results)
+        return replace(self, cc_energy=result.energy if result else None, cc_failure=result.failure if result else None)
+
+    def with_results(self, results: Mapping[str, Result]) -> Frame:
+        return replace(self, results={**self.results, **results})
+
+    def filed_under(self, target: CCLevel | None) -> Frame:
+        """With a ``cc_energy`` that was given as a bare number entered among the results, as that level's."""
+        if target is None or self.cc_energy is None or self.at(target).cc_energy is not None:
+            return self
+        return self.with_results({target.key: Result(float(self.cc_energy))})
+
     def with_dft(self, result: DFTResult) -> Frame:
         labels = {"dft_energy": result.energy, "dft_forces": result.forces, "dft_dipole": result.dipole}
         return replace(self, density=result.density, **labels)  # type: ignore[arg-type]
 
     def to_atoms(self) -> Atoms:
         return Atoms(self.numbers, self.positions)
+
+
+def summarise_diagnostics(frames: Sequence[Frame], target: CCLevel) -> dict[str, Any]:
+    """How many frames coupled cluster ``failed`` on, how many of the ``checked`` labels are ``borderline``, and the
+    median of each diagnostic. ``flagged`` names the medians that are borderline: those mark the molecule itself,
+    where single frames only mark stretched bonds."""
+    results = [result for frame in frames if (result := result_at(target.terms[-1], frame.results))]
+    checked = [result for result in results if result.diagnostics and not result.failure]
+    names = dict.fromkeys(name for result in checked for name in result.diagnostics)
+    medians = {name: float(np.median([r.diagnostics.get(name, 0.0) for r in checked])) for name in names}
+    return {
+        "failed": sum(frame.cc_failure is not None for frame in frames),
+        "checked": len(checked),
+        "borderline": sum(bool(result.borderline) for result in checked),
+        "medians": medians,
+        "flagged": Result(0.0, diagnostics=medians).borderline,
+    }
 
 
 def by_atom_order(numbers: Iterable[np.ndarray]) -> list[list[int]]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from pyscf import gto
-from pyscf.data.elements import chemcore
 
-from ..levels import CCLevel, DFTLevel, Level
+from ..levels import CCLevel, DFTLevel, Level, MP2Level
+from .basis import core_orbitals, correlated_molecule, fitting_molecule
 from .cc.energy import single_precision_GB
 from .dft import stock_method
 from .fitted_gga import FittedGGA
@@ -23,7 +23,7 @@ class Cost:
 
 
 def _coupled_cluster(mol: gto.Mole, level: CCLevel, allowance_GB: float) -> Cost:
-    size, frozen = float(mol.nao), level.frozen_core * chemcore(mol)
+    size, frozen = float(mol.nao), core_orbitals(mol, level)
     occupied, virtual = mol.nelectron / 2 - frozen, size - mol.nelectron / 2
     triples = occupied**3 * virtual**4 * (level.method.upper() == "CCSD(T)")
     if (memory_GB := single_precision_GB(mol, frozen)) <= allowance_GB:
@@ -33,15 +33,30 @@ def _coupled_cluster(mol: gto.Mole, level: CCLevel, allowance_GB: float) -> Cost
     return Cost(seconds, 0.3 + 1e-8 * words * (3 if mol.spin else 1))
 
 
+def _mp2_energy(mol: gto.Mole, aux: gto.Mole, allowance_GB: float) -> Cost:
+    size, occupied, spins = float(mol.nao), mol.nelectron / 2, 2 if mol.spin else 1
+    integrals, occupied_rows = aux.nao * size**2 / 2, spins * aux.nao * occupied * size
+    seconds = 0.2 + 5e-8 * integrals + occupied_rows * (6e-10 * size + 1.3e-11 * occupied * size)
+    in_memory = 8e-9 * integrals if 8e-9 * integrals < allowance_GB / 2 else 0.4
+    return Cost(seconds, 0.3 + in_memory + 3e-8 * occupied_rows)
+
+
+def _mp2_gradient(mol: gto.Mole, aux: gto.Mole) -> Cost:
+    size, spins = float(mol.nao), 2 if mol.spin else 1
+    factors, amplitudes = aux.nao * size**2, (mol.nelectron / 2 * size) ** 2
+    return Cost(spins * (0.05 + 2e-7 * factors + 3e-10 * amplitudes * size), 0.3 + 1e-8 * (spins + 2) * factors)
+
+
 def label_cost(numbers: np.ndarray, positions: np.ndarray, level: Level, allowance_GB: float) -> Cost:
-    """Raises the errors of a misspelt level, before anything long starts."""
-    mol = molecule(numbers, positions, level)
-    size = float(mol.nao)
+    """Of one plain level. Raises the errors of a misspelt level, before anything long starts."""
     if isinstance(level, DFTLevel):
+        mol = molecule(numbers, positions, level)
+        size = float(mol.nao)
         slower = (1 if FittedGGA.covers(stock_method(mol, level)) else 5) * (1.6 if mol.spin else 1)
         return Cost(slower * (0.2 + 1.7e-5 * size**2 * mol.natm), 0.3 + 4e-4 * size * mol.natm)
+    mol = correlated_molecule(numbers, positions, level)
     if isinstance(level, CCLevel):
         return _coupled_cluster(mol, level, allowance_GB)
-    factors, spins = with_basis(numbers, positions, FITTING_BASIS).nao * size**2, 2 if mol.spin else 1
-    amplitudes = (mol.nelectron / 2 * size) ** 2
-    return Cost(spins * (0.05 + 2e-7 * factors + 3e-10 * amplitudes * size), 0.3 + 1e-8 * (spins + 2) * factors)
+    if level.basis == MP2Level.basis:
+        return _mp2_gradient(mol, with_basis(numbers, positions, FITTING_BASIS))
+    return _mp2_energy(mol, fitting_molecule(numbers, positions, level), allowance_GB)

@@ -11,15 +11,17 @@ from functools import cached_property
 
 import numpy as np
 from ase import units
-from pyscf import df, gto, lib, scf
+from pyscf import df, gto, scf
 from pyscf.data.elements import chemcore
 from scipy.linalg import solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ..errors import ConvergenceError
-from .molecule import natural_orbitals, sum_by_atom, with_basis
+from .hartree_fock import FittedIntegrals, hartree_fock
+from .molecule import sum_by_atom, with_basis
 
 FITTING_BASIS = "cc-pVDZ-RI"
+_SCF_GRADIENT = 3e-5
 
 
 @dataclass(frozen=True)
@@ -60,25 +62,6 @@ class _Response:
     weighted: np.ndarray
     fock: np.ndarray
     rows: np.ndarray | float
-
-
-def _hartree_fock(mol: gto.Mole, factors: np.ndarray) -> scf.hf.SCF:
-    def coulomb_and_exchange(_mol: gto.Mole, dm: np.ndarray, *_: object, **__: object) -> np.ndarray:
-        coulomb, exchange = both = np.zeros((2, np.size(dm) // mol.nao**2, mol.nao, mol.nao))
-        for spin, density in enumerate(np.reshape(dm, coulomb.shape)):
-            orbitals = natural_orbitals(density)
-            half = orbitals @ factors
-            coulomb[spin] = np.tensordot(np.tensordot(half, orbitals), factors, 1)
-            exchange[spin] = half.reshape(-1, mol.nao).T @ half.reshape(-1, mol.nao)
-        return both.reshape(2, *np.shape(dm))
-
-    method = (scf.UHF if mol.spin else scf.RHF)(mol)
-    method.set(conv_tol=1e-7, conv_tol_grad=3e-5, conv_check=False, direct_scf=False, chkfile=None)
-    with lib.temporary_env(method, get_jk=coulomb_and_exchange):
-        method.kernel()
-    if not method.converged:
-        raise ConvergenceError("The Hartree-Fock reference of MP2 did not converge.")
-    return method
 
 
 def _transformed(factors: np.ndarray, orbitals: np.ndarray) -> np.ndarray:
@@ -153,9 +136,9 @@ def _relax(spins: list[_Spin], responses: list[_Response]) -> None:
         response.weighted[:, : spin.occupied] += potential.T
 
 
-def _gradients(method: scf.hf.SCF, aux: gto.Mole, root: np.ndarray, spins: list[_Spin], parts: list) -> np.ndarray:
+def _gradients(mol: gto.Mole, aux: gto.Mole, root: np.ndarray, spins: list[_Spin], parts: list) -> np.ndarray:
     """(parts, atoms, 3), from each part's `_Response` of each spin. ``root`` turns integrals into factors."""
-    mol, stock, weight = method.mol, method.nuc_grad_method(), 2 / len(spins)
+    stock, weight = scf.UHF(mol).nuc_grad_method(), 2 / len(spins)
 
     def in_functions(name: str) -> np.ndarray:
         matrices = [
@@ -201,16 +184,15 @@ def _gradients(method: scf.hf.SCF, aux: gto.Mole, root: np.ndarray, spins: list[
 def mp2_parts(mol: gto.Mole) -> tuple[np.ndarray, np.ndarray]:
     """The energies (3,) in eV and their forces (3, atoms, 3) in eV/Å."""
     aux = with_basis(mol.atom_charges(), mol.atom_coords("Angstrom"), FITTING_BASIS)
-    root = solve_triangular(np.linalg.cholesky(aux.intor("int2c2e")), np.eye(aux.nao), lower=True)
-    factors = lib.unpack_tril(root @ df.incore.aux_e2(mol, aux, aosym="s2ij").T)
-    method = _hartree_fock(mol, factors)
-    sets = zip(np.reshape(method.mo_coeff, (-1, mol.nao, mol.nao)), np.atleast_2d(method.mo_energy), strict=True)
+    integrals = FittedIntegrals(mol, aux)
+    reference, orbitals = hartree_fock(integrals, _SCF_GRADIENT)
+    factors, root = integrals.factors(), solve_triangular(integrals.cholesky, np.eye(aux.nao), lower=True)
     spins = [
-        _Spin(c, energies, _transformed(factors, c), min(chemcore(mol), count), count)
-        for (c, energies), count in zip(sets, mol.nelec, strict=False)
+        _Spin(o.coefficients, o.energies, _transformed(factors, o.coefficients), min(chemcore(mol), o.occupied), o.occupied)
+        for o in orbitals
     ]
     filled = [np.diag(1.0 * (np.arange(mol.nao) < spin.occupied)) for spin in spins]
-    energies = [method.e_tot]
+    energies = [reference]
     parts = [[_Response(d, d * spin.energies, d / 2, 0.0) for spin, d in zip(spins, filled, strict=True)]]
     opposite, like = [], []
     for spin, partner in zip(spins, spins[::-1], strict=True):
@@ -222,4 +204,4 @@ def mp2_parts(mol: gto.Mole) -> tuple[np.ndarray, np.ndarray]:
         energies.append(2 * np.mean([energy for energy, _ in halves]))
         parts.append([response for _, response in halves])
         _relax(spins, parts[-1])
-    return np.array(energies) * units.Hartree, _gradients(method, aux, root, spins, parts) * -units.Hartree / units.Bohr
+    return np.array(energies) * units.Hartree, _gradients(mol, aux, root, spins, parts) * -units.Hartree / units.Bohr

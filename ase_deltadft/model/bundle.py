@@ -179,7 +179,7 @@ class Bundle:
             maps.from_arrays(part("maps/")),
             [Molecule.fromdict(molecule) for molecule in metadata["molecules"]],
             DFTLevel(**metadata["dft"]),
-            CCLevel(**metadata["cc"]),
+            CCLevel.fromdict(metadata["cc"]),
             Uncertainty.fromdict(metadata["uncertainty"]),
             metadata["validation"],
             metadata["provenance"],

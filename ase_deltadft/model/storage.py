@@ -17,7 +17,7 @@ from ..errors import BundleError
 from ..files import PathLike, replacing
 
 FORMAT = "ase_deltadft.bundle"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _BuiltinsOnly(pickle.Unpickler):

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import logging
+import time
+from collections import Counter
 from collections.abc import Generator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
-from contextlib import AbstractContextManager, nullcontext
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import joblib
 import numpy as np
 
 from ..data.frames import DFTResult, Frame, by_formula
 from ..errors import OptionError, require_positive
-from ..levels import CCLevel, DFTLevel, Level
+from ..levels import CCLevel, DFTLevel, Level, MP2Level
 from ..resources import available_memory, require_memory
+from ..results import Result
 from .workers import LocalWorkers, dask_workers
 
 logger = logging.getLogger(__name__)
@@ -23,6 +25,9 @@ logger = logging.getLogger(__name__)
 _CLUSTER_MEMORY_GB = 4.0
 
 Outcomes = Generator[tuple[Frame, BaseException | None], None, None]
+Terms = tuple[MP2Level | CCLevel, ...]
+# A baseline, the small-basis MP2 with forces, a target, or some of a target's terms.
+Calculation = Level | Terms
 
 
 def _free_GB() -> float:
@@ -68,96 +73,115 @@ class Workers:
         threads = self.threads or (1 if self.jobs else max(1, cores // jobs))
         return replace(self, jobs=jobs, threads=threads, memory_GB=self.memory_GB or free / jobs)
 
+    @property
+    def speedup(self) -> float:
+        """Over one core, once `sized`."""
+        return (self.jobs or 1) * (self.threads or 1) ** 0.6
+
     def open(self) -> AbstractContextManager[Executor]:
         if self.executor:
             return nullcontext(self.executor)
         return dask_workers(self.scheduler) if self.scheduler else LocalWorkers(self.jobs or 1)
 
 
-def estimate(frames: Sequence[Frame], level: Level, workers: Workers) -> tuple[float, float]:
-    """Core seconds for all these frames, and the most memory in GB that one of them takes."""
+def _still_to_run(frame: Frame, calculation: Calculation) -> Level | Terms:
+    if isinstance(calculation, CCLevel):
+        calculation = calculation.terms
+    return tuple(term for term in calculation if not frame.has(term)) if isinstance(calculation, tuple) else calculation
+
+
+def estimate(frames: Sequence[Frame], calculation: Calculation, workers: Workers) -> tuple[float, float]:
+    """Core seconds for what these frames still lack, and the most memory in GB that one of them takes."""
     from ..engine.cost import label_cost
 
-    groups = [(frames[members[0]], len(members)) for members in by_formula(frames).values()]
-    costs = [
-        (label_cost(frame.numbers, frame.positions, level, workers.allowance_GB), count) for frame, count in groups
-    ]
-    return sum(cost.seconds * count for cost, count in costs), max((c.memory_GB for c, _ in costs), default=0.0)
+    counts: Counter[tuple[int, Level]] = Counter()
+    for members in by_formula(frames).values():
+        for due in (_still_to_run(frames[i], calculation) for i in members):
+            counts.update((members[0], level) for level in (due if isinstance(due, tuple) else [due]))
+    costs = [label_cost(frames[i].numbers, frames[i].positions, level, workers.allowance_GB) for i, level in counts]
+    seconds = sum(cost.seconds * count for cost, count in zip(costs, counts.values(), strict=True))
+    return seconds, max((cost.memory_GB for cost in costs), default=0.3)
+
+
+def duration(seconds: float) -> str:
+    """In the unit that a person would use."""
+    for unit, size, above in (("years", 3.156e7, 2), ("days", 86400, 3), ("hours", 3600, 1.5), ("minutes", 60, 2)):
+        if seconds > above * size:
+            return f"{seconds / size:.{int(unit == 'hours')}f} {unit}"
+    return f"{seconds:.0f} s"
 
 
 def announce(frames: Sequence[Frame], level: Level, workers: Workers) -> None:
-    """Log the estimated time and memory."""
+    """Log the estimated time and memory, and refuse labels that do not fit in the memory."""
     if not frames:
         return
     seconds, memory_GB = estimate(frames, level, workers)
     sized = workers.sized(len(frames), memory_GB)
-    minutes = seconds / ((sized.jobs or 1) * (sized.threads or 1) ** 0.6) / 60
-    time = (
-        f"{minutes / 60:.1f} hours"
-        if minutes > 90
-        else f"{minutes:.0f} minutes"
-        if minutes > 2
-        else f"{60 * minutes:.0f} s"
-    )
     where = "of one core" if workers.scheduler or workers.executor else f"in {sized.jobs} processes"
     logger.info(
         "%d %s labels: estimated time %s %s, memory %.1f GB each.",
-        len(frames),
-        level.name,
-        time,
-        where,
-        memory_GB,
+        *(len(frames), level.name, duration(seconds / sized.speedup), where, memory_GB),
     )
 
 
 def _calculate(
     numbers: np.ndarray,
     positions: np.ndarray,
-    level: Level,
+    due: Level | Terms,
     threads: int | None,
     memory_GB: float,
     scratch: str | None,
-) -> DFTResult | dict[str, Any]:
-    from ..engine.cc.energy import coupled_cluster_energy
+) -> DFTResult | dict[str, Result] | tuple[np.ndarray, np.ndarray]:
+    from ..engine.composite import plain_results
     from ..engine.dft import DFTEngine
     from ..engine.molecule import molecule, using_scratch
     from ..engine.mp2 import mp2_parts
     from ..engine.threads import using_threads
 
     with using_scratch(scratch):
-        if isinstance(level, DFTLevel):
-            return DFTEngine(level, threads=threads, memory_GB=memory_GB).run(numbers, positions)
-        if isinstance(level, CCLevel):
-            return {
-                "cc_energy": coupled_cluster_energy(numbers, positions, level, threads=threads, memory_GB=memory_GB)
-            }
+        if isinstance(due, tuple):
+            return plain_results(numbers, positions, due, threads=threads, memory_GB=memory_GB)
+        if isinstance(due, DFTLevel):
+            return DFTEngine(due, threads=threads, memory_GB=memory_GB).run(numbers, positions)
         with using_threads(threads):
-            energies, forces = mp2_parts(molecule(numbers, positions, level, memory_GB))
-        return {"mp2_energies": energies, "mp2_forces": forces}
+            return mp2_parts(molecule(numbers, positions, due, memory_GB))
 
 
-def compute(frames: Sequence[Frame], level: Level, workers: Workers) -> Outcomes:
-    """Each frame with its new label, or as it was with the error that cost it that label."""
-    if not frames:
+def _outcome(frame: Frame, future: Future, calculation: Calculation) -> tuple[Frame, BaseException | None]:
+    if failure := CancelledError("The task was cancelled.") if future.cancelled() else future.exception():
+        return frame, failure
+    if isinstance(result := future.result(), DFTResult):
+        return frame.with_dft(result), None
+    if isinstance(result, tuple):
+        return replace(frame, mp2_energies=result[0], mp2_forces=result[1]), None
+    frame = frame.with_results(result)
+    return frame.at(calculation) if isinstance(calculation, CCLevel) else frame, None
+
+
+def compute(
+    frames: Sequence[Frame], calculation: Calculation, workers: Workers, deadline: float | None = None
+) -> Outcomes:
+    """Each frame with its new label, or as it was with the error that cost it that label.
+
+    At the ``deadline``, a time of `time.monotonic`, the calculations that are left are dropped.
+    """
+    if not frames or (deadline is not None and time.monotonic() > deadline):
         return
-    sized = workers.sized(len(frames), estimate(frames, level, workers)[1])
-    settings = (level, sized.threads, sized.allowance_GB, sized.scratch)
+    sized = workers.sized(len(frames), estimate(frames, calculation, workers)[1])
+    settings = (sized.threads, sized.allowance_GB, sized.scratch)
     with sized.open() as executor:
-        futures = {}
+        waiting = {}
         try:
             for frame in frames:
+                task = (_calculate, frame.numbers, frame.positions, _still_to_run(frame, calculation), *settings)
                 try:
-                    futures[executor.submit(_calculate, frame.numbers, frame.positions, *settings)] = frame
+                    waiting[executor.submit(*task)] = frame
                 except BrokenExecutor as error:
                     yield frame, error
-            for future in as_completed(futures):
-                frame = futures[future]
-                if failure := CancelledError("The task was cancelled.") if future.cancelled() else future.exception():
-                    yield frame, failure
-                elif isinstance(result := future.result(), DFTResult):
-                    yield frame.with_dft(result), None
-                else:
-                    yield replace(frame, **result), None
+            with suppress(TimeoutError):
+                for future in as_completed(waiting, None if deadline is None else deadline - time.monotonic()):
+                    # Dask computes a result again after the loss of its worker, for as long as its future is held.
+                    yield _outcome(waiting.pop(future), future, calculation)
         finally:
-            for future in futures:
+            for future in waiting:
                 future.cancel()

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from ase import Atoms, units
 from ase.calculators.calculator import CalculationFailed
+from ase.data import atomic_masses
 
 from ..conformers.symmetry import superpositions
 from ..conformers.torsions import Flexibility
 from ..dynamics.verlet import Verlet, thermalise
 from ..errors import StructureError
-from ..numerics.minimise import minimise
+from ..numerics.minimise import hessian, minimise
 from ..numerics.selection import k_means_subset
 from ..progress import Progress
 from ..structure import fingerprint
@@ -23,13 +24,16 @@ from ..structure import fingerprint
 _MASS, _TIMESTEP, _FRICTION = 12.0, 2 * units.fs, 0.01 / units.fs
 _SNAPSHOTS, _SPACING = 10, 10
 _HOTTER = 2.0  # every fourth trajectory is this much hotter, which gives the model a margin
+_ZERO_POINT_COPIES = 3  # of the last snapshot of each trajectory that is not hotter
+_HBAR = units._hbar * units.J * units.s
 _HIGHEST_BARRIER = 1.3  # eV
 _CONFORMER_WINDOW = 0.6  # eV
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """``kind`` is "thermal", "hot", or "turned" for a geometry with one torsion set to a random angle."""
+    """``kind`` is "thermal", "hot", "zero-point" for a thermal geometry with quantum motion added, or "turned" for
+    one with a torsion set to a random angle."""
 
     positions: np.ndarray
     kind: str
@@ -40,6 +44,21 @@ def spread_out(
 ) -> np.ndarray:
     """The indices of ``count`` geometries chosen by k-means on their inverse distances."""
     return k_means_subset(np.array([1 / fingerprint(numbers, positions) for positions in geometries]), count, rng)
+
+
+def quantum_displacements(
+    curvature: np.ndarray, masses: np.ndarray, temperature_K: float, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Random moves (count, atoms, 3) that turn a classical ensemble into the quantum one, for a harmonic surface.
+
+    Along a mass-weighted mode of frequency ω, the quantum variance exceeds the classical one by
+    (ħ / 2ω) coth(ħω / 2kT) − kT / ω². That stays finite for soft modes, so the Hessian need not be of a minimum.
+    """
+    weights, thermal = np.repeat(masses**-0.5, 3), units.kB * temperature_K
+    squares, modes = np.linalg.eigh(weights[:, None] * curvature * weights)
+    x = np.maximum(_HBAR * np.sqrt(np.abs(squares)) / (2 * thermal), 1e-3)
+    variances = _HBAR**2 / (4 * thermal) * (x / np.tanh(x) - 1) / x**2
+    return ((rng.normal(size=(count, len(x))) * np.sqrt(variances)) @ modes.T * weights).reshape(count, -1, 3)
 
 
 class Explorer:
@@ -88,6 +107,14 @@ class Explorer:
                     return
                 yield self.atoms.get_positions()
 
+    def with_zero_point_motion(self, positions: np.ndarray, temperature_K: float, count: int) -> list[np.ndarray]:
+        """Up to ``count`` copies of a classical snapshot, each spread as its nuclei are by quantum motion."""
+        with suppress(CalculationFailed, StructureError):
+            curvature = hessian(lambda stack: np.array([self._evaluate(one)[1] for one in stack]), positions, 0.01)
+            moves = quantum_displacements(curvature, atomic_masses[self.atoms.numbers], temperature_K, count, self.rng)
+            return [copy for copy in positions + moves if self.flexibility.intact(copy)]
+        return []
+
     def _start(self, minimum: np.ndarray) -> np.ndarray:
         energy = self._evaluate(minimum)[0]
         tries = (self.flexibility.scrambled(minimum, self.rng, rings=k < 5) for k in range(10))
@@ -103,6 +130,9 @@ class Explorer:
             start = self._start(minimum) if run % 2 else minimum
             path = list(self.trajectory(start, temperature_K * (_HOTTER if hot else 1), _SNAPSHOTS, _SPACING))
             found += [Snapshot(positions, "hot" if hot else "thermal") for positions in path]
+            if path and not hot:
+                copies = self.with_zero_point_motion(path[-1], temperature_K, _ZERO_POINT_COPIES)
+                found += [Snapshot(positions, "zero-point") for positions in copies]
             for positions in path[::3] if torsions else []:
                 turned = torsions[self.rng.integers(len(torsions))].turned(positions, self.rng.uniform(0, 360))
                 if self._reachable(turned, self._evaluate(positions)[0]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -35,26 +35,31 @@ def _kernel(frames: Sequence[Frame], rng: np.random.Generator) -> np.ndarray:
 
 
 def pick_frames(
-    frames: Sequence[Frame], total: int, rng: np.random.Generator, strategy: str = "informative"
+    frames: Sequence[Frame],
+    total: int,
+    rng: np.random.Generator,
+    strategy: str = "informative",
+    labelled: Callable[[Frame], bool] = lambda frame: frame.cc_energy is not None,
 ) -> list[Frame]:
-    """The frames to label so that ``total`` have a coupled-cluster energy, most useful first.
+    """The frames to label so that ``total`` are ``labelled``, most useful first. Failed frames are never picked.
 
     Each pick lowers the Δ map's expected error over all frames most, given the labels and picks before it.
     Compositions get equal numbers as far as they have frames.
     """
     require_choice("picking strategy", strategy, STRATEGIES)
+    frames = [frame for frame in frames if not frame.cc_failure]
     groups = [[frames[i] for i in members] for members in by_formula(frames).values()]
-    known = [[frame for frame in group if frame.cc_energy is not None] for group in groups]
+    known = [[frame for frame in group if labelled(frame)] for group in groups]
     counts = [len(own) for own in known]
     while sum(counts) < min(total, len(frames)):
         counts[min((g for g in range(len(groups)) if counts[g] < len(groups[g])), key=counts.__getitem__)] += 1
     picks = []
-    for group, labelled, count in zip(groups, known, counts, strict=True):
-        wanted = count - len(labelled)
-        rest = [group[i] for i in rng.permutation(len(group)) if group[i].cc_energy is None]
+    for group, done, count in zip(groups, known, counts, strict=True):
+        wanted = count - len(done)
+        rest = [group[i] for i in rng.permutation(len(group)) if not labelled(group[i])]
         if strategy == "informative" and 0 < wanted < min(len(rest), _MOST_CANDIDATES):
-            pool = labelled[:_MOST_CANDIDATES] + rest[:_MOST_CANDIDATES]
-            given = range(min(len(labelled), _MOST_CANDIDATES))
+            pool = done[:_MOST_CANDIDATES] + rest[:_MOST_CANDIDATES]
+            given = range(min(len(done), _MOST_CANDIDATES))
             rest = [pool[i] for i in most_informative(_kernel(pool, rng), given, wanted, _NOISE)]
         picks += rest[:wanted]
     return picks

@@ -13,15 +13,16 @@ import numpy as np
 from ..atomic.field_map import FieldMap
 from ..data.checks import check_against_dft
 from ..data.dataset import Theory, distinct, read_together
-from ..data.frames import Frame, by_formula
+from ..data.frames import Frame, by_formula, summarise_diagnostics
+from ..data.outputs import check_output
 from ..errors import DataError, OptionError, require_choice, require_positive
 from ..files import PathLike
-from ..levels import PYSCF
+from ..levels import PYSCF, CCLevel
 from ..maps import Fitted, TrainingSet, side_by_side
 from ..model.bundle import REPRESENTATIONS, Bundle, Uncertainty, geometry_key
 from ..model.molecules import Molecule, bond_patterns, in_order, references
 from ..model.predictor import Predictor
-from ..model.storage import check_model_path
+from ..model.replacement import bundle_kind
 from ..numerics.minimise import minimise
 from ..numerics.threads import threads_for_scipy_alone
 from ..prior import MorsePrior
@@ -35,11 +36,11 @@ _USUAL_FORCE_RATIO = 6.0  # 1/Å; stands in where there are no DFT forces to cal
 _OPTIONS = {"atomic": {"centres"}, "fourier": {"density", "density_maps", "symmetry"}}
 
 
-def _training_set(frames: Sequence[Frame]) -> tuple[TrainingSet, list[list[Frame]]]:
+def _training_set(frames: Sequence[Frame], target: CCLevel | None) -> tuple[TrainingSet, list[list[Frame]]]:
     """The usable frames, and those of each composition."""
     if len(frames) > MOST_FRAMES:
         raise DataError(f"Training takes up to {MOST_FRAMES} frames, not {len(frames)}. Use a subset.")
-    usable = [frame for frame in distinct(frames) if not frame.test and frame.dft_energy is not None]
+    usable = [f for f in distinct(frames) if not f.test and not f.cc_failure and f.dft_energy is not None]
     if len(usable) < FEWEST_FRAMES:
         raise DataError(
             f"Training needs {FEWEST_FRAMES} distinct frames with DFT labels, and found {len(usable)} among "
@@ -54,7 +55,8 @@ def _training_set(frames: Sequence[Frame]) -> tuple[TrainingSet, list[list[Frame
                 f"Training needs {FEWEST_CC} frames of {name} with both a DFT and a coupled-cluster energy, and "
                 f"found {count}. Run `deltadft label DATA.db --cc 50`, or import energies."
             )
-    return TrainingSet(usable, molecule), groups
+    assert target is not None
+    return TrainingSet(usable, molecule, target), groups
 
 
 def _molecule(frames: list[Frame], offsets: np.ndarray) -> Molecule:
@@ -116,7 +118,7 @@ def _assemble(fitted: Fitted, data: TrainingSet, groups: list[list[Frame]], theo
         ),
         {"delta": fitted.delta.error, "direct": fitted.direct.error, "energy_map": fitted.dft.error},
         {"version": __version__, "dft_labels": len(data), "cc_labels": len(data.with_cc)}
-        | {"settings": fitted.settings, "relevant_dimensions": fitted.dimensions},
+        | {"settings": fitted.settings, "relevant_dimensions": fitted.dimensions, "terms": fitted.terms},
         np.array([geometry_key(frame.numbers, frame.positions) for frame in data.frames]),
     )
     if fitted.force_error is not None:
@@ -145,13 +147,13 @@ def train_frames(
     if foreign := sorted(set(options) - _OPTIONS[representation]):
         raise OptionError(f"The {representation} representation has no option {foreign[0]!r}. Leave it out.")
     require_positive(centres=options.get("centres", 1))
-    data, groups = _training_set(frames)
+    data, groups = _training_set(frames, theory.cc)
     check_against_dft(data.frames, theory.dft)
     rng = np.random.default_rng(seed)
     needs = {"level": theory.dft} if representation == "fourier" else {}
     fit = import_module(f"..{representation}.fit", __package__).fit
     bundle = _assemble(fit(data, rng, progress, memory_GB=memory_GB, **options, **needs), data, groups, theory)
-    bundle.provenance["options"] = options
+    bundle.provenance.update(options=options, diagnostics=summarise_diagnostics(frames, data.target))
     if energies_only:
         return bundle
     with_dipoles = [frame for frame in data.frames if frame.dft_dipole is not None]
@@ -183,9 +185,9 @@ def train(
     ``centres`` caps the size of the atomic representation (4500). The fourier one takes ``density``
     ("learned", "scf" or "sad"), ``density_maps`` ("separate" or "combined") and ``symmetry``.
     """
-    if output is not None:
-        check_model_path(output)
     frames, theory = read_together(data)
+    if output is not None:
+        check_output(output, bundle_kind(frames, theory.charge, theory.spin))
     built_in = theory.dft and theory.dft.program == PYSCF
     if representation == "atomic" and built_in and (bare := sum(frame.lacks_mp2 for frame in frames)):
         logger.info("%d frames have no MP2 label. `deltadft label` adds them, which makes Δ far more accurate.", bare)

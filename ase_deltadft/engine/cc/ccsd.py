@@ -80,6 +80,15 @@ class _Equations:
         return singles, doubles + doubles.transpose(2, 3, 0, 1) + both.transpose(0, 2, 1, 3)
 
 
+def mp2_correlation(hamiltonian: Hamiltonian) -> tuple[float, float]:
+    """The opposite-spin and same-spin parts of the MP2 correlation energy."""
+    o, v = hamiltonian.spaces
+    ovov, gaps = hamiltonian.integrals[:, v, o, v], hamiltonian.energies[o, None] - hamiltonian.energies[v]
+    amplitudes = ovov / np.add.outer(gaps, gaps)
+    direct, exchange = (float(np.sum(amplitudes * integrals, dtype=float)) for integrals in (ovov, _crossed(ovov)))
+    return direct, direct - exchange
+
+
 def solve_ccsd(hamiltonian: Hamiltonian, ladder: Ladder, cycles: int) -> tuple[float, np.ndarray, np.ndarray] | None:
     """The correlation energy, the singles and the doubles, or ``None`` if they do not converge."""
     equations, (o, v) = _Equations(hamiltonian, ladder), hamiltonian.spaces
