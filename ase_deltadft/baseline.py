@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any, Protocol
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.calculator import PropertyNotImplementedError
 
 from .data.frames import DFTResult
 from .errors import ConvergenceError, LevelError
 from .levels import PYSCF, DFTLevel
 from .model.molecules import Molecule
+from .programs import check_forces, check_state, program_of
 from .units import KCAL_MOL
+
+logger = logging.getLogger(__name__)
 
 # Two programs at one level of theory agree within these. Two functionals or basis sets do not.
 _ENERGY_TOLERANCE = 0.1 * KCAL_MOL
 _FORCE_TOLERANCE = 0.02  # eV/Å
+_SAME_STATE = 1e-3  # eV; two electrons more, or two more unpaired, change the energy by far more
 
 
 class Baseline(Protocol):
@@ -35,27 +41,76 @@ def built_in(level: DFTLevel, **settings: Any) -> Baseline:
 
 
 class CalculatorBaseline:
-    """Any ASE calculator. ``box`` is the side in Å of a periodic cube, for programs that need a cell."""
+    """Any ASE calculator, which is refused unless it runs in this charge and spin.
 
-    def __init__(self, calculator: Any, charge: int, spin: int, box: float | None = None) -> None:
+    ``box`` is the side in Å of a periodic cube, for programs that need a cell. Where the calculator's parameters
+    do not show its state, `verify` tries it out, unless ``probe`` is off.
+    """
+
+    def __init__(
+        self, calculator: Any, charge: int, spin: int, box: float | None = None, *, probe: bool = True
+    ) -> None:
         self.calculator, self.charge, self.spin, self.box = calculator, charge, spin, box
+        unverified = check_state(calculator, charge, spin)
+        check_forces(calculator)
+        # Every program runs a neutral singlet where it is told nothing else.
+        self._to_probe = [what for what in unverified if probe and getattr(self, what)]
+        self._gives_forces = "forces" in getattr(calculator, "implemented_properties", ["forces"])
 
     def atoms(self, numbers: np.ndarray, positions: np.ndarray) -> Atoms:
         """The structure as the calculator gets it, with charge and spin where ASE's calculators look."""
-        atoms = Atoms(numbers, positions, info={"charge": self.charge, "multiplicity": self.spin + 1})
-        for name, total in (("initial_charges", self.charge), ("initial_magmoms", self.spin)):
-            if total:
-                atoms.set_array(name, total * (np.arange(len(atoms)) == numbers.argmax()).astype(float))
+        return self._atoms_in_state(numbers, positions, self.charge, self.spin)
+
+    def _atoms_in_state(self, numbers: np.ndarray, positions: np.ndarray, charge: int, spin: int) -> Atoms:
+        atoms = Atoms(numbers, positions, info={"charge": charge, "multiplicity": spin + 1})
+        heaviest = (np.arange(len(atoms)) == numbers.argmax()).astype(float)
+        if charge:
+            atoms.set_initial_charges(charge * heaviest)
+        # Given magnetic moments, ASE's Psi4 discards its multiplicity and runs a singlet.
+        if spin and program_of(self.calculator) != "Psi4":
+            atoms.set_initial_magnetic_moments(spin * heaviest)
         if self.box:
             atoms.cell, atoms.pbc = np.full(3, self.box), True
             atoms.positions += self.box / 2 - positions.mean(axis=0)
         return atoms
 
+    def verify(self, numbers: np.ndarray, positions: np.ndarray) -> None:
+        """Refuse an unknown calculator whose energy stays the same when the atoms state another charge or spin."""
+        if not self._to_probe:
+            return
+        energy = self.calculator.get_potential_energy(self.atoms(numbers, positions))
+        other_states = {
+            "charge": (self.charge - 2 * int(np.sign(self.charge)), self.spin),
+            "spin": (self.charge, 3 if self.spin == 1 else self.spin - 2),
+        }
+        for what in self._to_probe:
+            try:
+                other = self.calculator.get_potential_energy(
+                    self._atoms_in_state(numbers, positions, *other_states[what])
+                )
+            except Exception:  # it ran the wanted state and cannot run this one, so it does tell them apart
+                continue
+            if abs(other - energy) < _SAME_STATE:
+                raise LevelError(
+                    f"{type(self.calculator).__name__} does not take the {what} from the atoms, so it may run another "
+                    "state. Set it up for this one, and declare that with calculator.parameters = "
+                    f"{{..., 'charge': {self.charge}, 'multiplicity': {self.spin + 1}}}."
+                )
+        self._to_probe = []
+
+    def _forces(self, atoms: Atoms) -> np.ndarray | None:
+        try:
+            return np.array(self.calculator.get_forces(atoms), float) if self._gives_forces else None
+        except PropertyNotImplementedError:
+            logger.warning("%s gave no forces, so only its energies are used.", type(self.calculator).__name__)
+            self._gives_forces = False
+            return None
+
     def run(self, numbers: np.ndarray, positions: np.ndarray) -> DFTResult:
+        self.verify(numbers, positions)
         atoms, calculator = self.atoms(numbers, positions), self.calculator
         # Forces come first: a program that is asked for them gives the energy from the same SCF.
-        offered = getattr(calculator, "implemented_properties", ["forces"])
-        forces = np.array(calculator.get_forces(atoms), float) if "forces" in offered else None
+        forces = self._forces(atoms)
         energy = float(calculator.get_potential_energy(atoms))
         if not np.isfinite(energy + (0.0 if forces is None else forces.sum())):
             raise ConvergenceError(f"{type(calculator).__name__} returned NaN. Check its SCF at this geometry.")

@@ -14,7 +14,15 @@ from ase.outputs import Properties, all_outputs
 
 from .baseline import Baseline, CalculatorBaseline, built_in, checked_offset
 from .data.frames import DFTResult
-from .errors import ExtrapolationWarning, OptionError, require_choice, require_positive
+from .errors import (
+    ConvergenceError,
+    ExtrapolationError,
+    ExtrapolationWarning,
+    OptionError,
+    StructureError,
+    require_choice,
+    require_positive,
+)
 from .files import PathLike
 from .model.bundle import Bundle
 from .model.predictor import Predictor
@@ -23,7 +31,8 @@ from .structure import STATE_KEYS
 
 MODES = ("delta", "direct", "correction")
 FORCE_METHODS = ("analytic", "finite-difference")
-_PROPERTIES = ["energy", "free_energy", "forces", "energy_uncertainty", "force_uncertainty"]
+_PROPERTIES = ["energy", "free_energy", "forces", "energy_uncertainty", "force_uncertainty", "outside"]
+_LONGEST_MOVE = 0.15  # Å; hydrogen at 3000 K covers half of this in 0.5 fs
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,15 @@ def _identity(atoms: Atoms) -> tuple:
     )
 
 
+def _flew_here(atoms: Atoms, previous: bytes) -> bool:
+    """Whether the atoms came from the ``previous`` positions along their velocities, further than sound MD steps."""
+    if len(previous) != atoms.positions.nbytes:
+        return False
+    moved, velocities = atoms.positions - np.frombuffer(previous).reshape(-1, 3), atoms.get_velocities()
+    along = np.vdot(moved, velocities) > 0.5 * np.linalg.norm(moved) * np.linalg.norm(velocities)
+    return bool(along and np.linalg.norm(moved, axis=1).max() > _LONGEST_MOVE)
+
+
 class DeltaDFT(BaseCalculator):
     """Coupled-cluster energies and forces from a trained bundle.
 
@@ -65,7 +83,8 @@ class DeltaDFT(BaseCalculator):
     the side of the periodic cube that it gets, if it needs one. ``threads`` is for the built-in DFT.
 
     Outside the training data the direct mode raises `ExtrapolationError`, unless ``extrapolate`` is set.
-    The results include ``energy_uncertainty`` and ``force_uncertainty``, one standard deviation each.
+    The results include ``energy_uncertainty`` and ``force_uncertainty``, one standard deviation each, and
+    ``outside``, which is true for a geometry outside the training data.
     """
 
     bundle: Bundle
@@ -104,7 +123,7 @@ class DeltaDFT(BaseCalculator):
         self._known: tuple | None = None
         self._template: Atoms | None = None
         self._predictor: Predictor | None = None
-        self._positions = b""
+        self._positions = self._last_solved = b""
         self._dft: DFTResult | None = None
 
     @property
@@ -131,7 +150,7 @@ class DeltaDFT(BaseCalculator):
         return atoms
 
     def export_properties(self) -> Properties:
-        """The results that ASE has names for. It refuses the uncertainties."""
+        """The results that ASE has names for. It refuses the others."""
         return Properties({name: value for name, value in self.results.items() if name in all_outputs})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -167,12 +186,19 @@ class DeltaDFT(BaseCalculator):
             self.results, self._positions, self._dft = {}, b"", None
         predictor, results = self.predictor(atoms), dict(self.results)
         if not results or ("forces" in properties and "forces" not in results):
-            predictor.check(positions)
-            results |= self._energies(predictor, positions, "forces" in properties)
+            try:
+                predictor.check(positions)
+                results |= self._energies(predictor, positions, "forces" in properties)
+            except (ConvergenceError, ExtrapolationError, StructureError) as error:
+                if _flew_here(atoms, self._last_solved):
+                    blame = "The dynamics probably blew up from too long a time step: try 0.5 * units.fs."
+                    error.args = (f"{blame} {error}",)
+                raise
         if "dipole" in properties and "dipole" not in results:
             results["dipole"] = predictor.dipoles(positions[None])[0]
         # Nothing is published before this line, so an error leaves no result behind.
         self.results, self._positions = results, positions.tobytes()
+        self._last_solved = self._positions
 
     def predictor(self, atoms: Atoms) -> Predictor:
         """The bundle bound to these atoms, after refusing a molecule or state that it does not know."""
@@ -191,7 +217,7 @@ class DeltaDFT(BaseCalculator):
         if maps.doubt[0] > 1:
             self._outside(predictor, positions, float(maps.doubt[0]))
         energy, deviation = float(maps.energy[0]), float(maps.uncertainty[0])
-        results: dict[str, Any] = {"energy_uncertainty": deviation}
+        results: dict[str, Any] = {"energy_uncertainty": deviation, "outside": bool(maps.doubt[0] > 1)}
         results["force_uncertainty"] = deviation * self.bundle.uncertainty.force_ratio
         if analytic or forces:
             results["forces"] = maps.forces[0] if analytic else predictor.numerical_forces(positions, target)
@@ -226,7 +252,10 @@ class DeltaDFT(BaseCalculator):
             if options.baseline is None:
                 self._baseline = built_in(bundle.dft, threads=options.threads)
             else:
-                self._baseline = CalculatorBaseline(options.baseline, bundle.charge, bundle.spin, options.box)
+                # The reference frames show another charge or spin as they show another functional.
+                self._baseline = CalculatorBaseline(
+                    options.baseline, bundle.charge, bundle.spin, options.box, probe=False
+                )
         if options.baseline is not None and molecule.formula not in self._offsets:
             self._offsets[molecule.formula] = checked_offset(self._baseline, molecule, bundle.dft)
         self.dft_calls += 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 
 class DeltaDFTError(Exception):
-    """Base class of every error that the package raises on purpose."""
+    """Base class of every error that the package raises on purpose.
+
+    Where `predict` fails on some frames, ``finished`` holds the others, with their results.
+    """
+
+    finished: Sequence[Atoms] = ()
 
 
 class OptionError(DeltaDFTError, ValueError):

@@ -35,6 +35,10 @@ def plot_md(trajectory: PathLike, path: PathLike) -> None:
     panels = figure.subplots(3 if torsions else 2, sharex=True)
     panels[0].plot(time, potential, lw=0.8, label="potential")
     panels[0].plot(time, potential + [f.get_kinetic_energy() / KCAL_MOL for f in frames], lw=1.2, label="total")
+    if outside := [index for index, frame in enumerate(frames) if frame.info.get("outside")]:
+        panels[0].plot(
+            time[outside], potential[outside], "x", ms=4, color="crimson", label="outside the\ntraining data"
+        )
     panels[0].set(ylabel="Energy (kcal/mol)")
     panels[0].legend(loc="upper left", bbox_to_anchor=(1, 1))
     panels[1].plot(time, [frame.get_temperature() for frame in frames], lw=0.8)

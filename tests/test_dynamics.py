@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from ase import Atoms, units
 from ase.calculators.calculator import Calculator
-from ase.constraints import FixAtoms, FixBondLengths, Hookean
+from ase.constraints import FixAtoms, FixBondLengths, FixCom, FixInternals, Hookean
 from ase.md.verlet import VelocityVerlet
 from conftest import xtb
 from scipy import stats
@@ -145,3 +145,69 @@ def test_a_stopped_run_goes_on_where_it_was(method, time_ps, tolerance):
         assert one.info["step"] == other.info["step"] and other.info["energy_uncertainty"] > 0
     with pytest.raises(dd.OptionError, match="another temperature_K"):
         dd.run_md("water", None, "parts.traj", temperature_K=400, **options)
+
+
+SHORT_RUN = {"method": "direct", "time_ps": 0.01}
+
+
+@pytest.mark.parametrize(
+    "change, cause",
+    [
+        (lambda atoms: atoms.set_masses([16, 2, 2]), "other masses"),
+        (lambda atoms: atoms.set_constraint(FixBondLengths([(0, 1)])), "other constraints"),
+        (lambda atoms: atoms.set_constraint(FixBondLengths([(0, 2)])), "other constraints"),
+        (lambda atoms: atoms.set_constraint(FixAtoms([0])), "other constraints"),
+        (lambda atoms: atoms.set_constraint(FixCom()), "other constraints"),
+        (lambda atoms: atoms.set_constraint(Hookean(1, 2, k=1, rt=1.2)), "other constraints"),
+        (lambda atoms: atoms.set_constraint(FixInternals(bonds=[[None, [0, 1]]])), "other constraints"),
+        (lambda atoms: heated(atoms, 100), "other starting momenta"),
+    ],
+)
+def test_a_restart_needs_the_same_masses_constraints_and_momenta(water, change, cause):
+    changed = water.copy()
+    change(changed)
+    dd.run_md("water", changed, "run.traj", **SHORT_RUN)
+    with pytest.raises(dd.OptionError, match=cause):
+        dd.run_md("water", water, "run.traj", **SHORT_RUN)
+    assert dd.run_md("water", changed, "run.traj", method="direct", time_ps=0.02).resumed_from == 20
+
+
+def test_a_second_writer_is_refused_and_the_first_is_unharmed():
+    def interfering(steps, desc):
+        with pytest.raises(dd.DataError, match="Another job is writing"):
+            dd.run_md("water", None, "run.traj", **SHORT_RUN)
+        return steps
+
+    dd.run_md("water", None, "run.traj", progress=interfering, **SHORT_RUN)
+    assert [frame.info["step"] for frame in ase.io.read("run.traj", ":")] == [0, 10, 20]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "direct", "timestep_fs": 2.5},
+        {"method": "direct", "timestep_fs": 5},
+        {"method": "delta", "timestep_fs": 5},
+        {"method": "delta", "timestep_fs": 4, "allow_resonance": True},
+        {"method": "respa", "timestep_fs": 8, "substeps": 2, "allow_resonance": True},
+    ],
+)
+@pytest.mark.filterwarnings("ignore::ase_deltadft.ExtrapolationWarning")
+def test_a_blow_up_is_blamed_on_the_time_step(options):
+    with pytest.raises(dd.OptionError, match=r"bl[oe]w up.* time step of [\d.]+ fs is too long"):
+        dd.run_md("water", None, "run.traj", **options)
+    assert not Path("run.uncertain.xyz").exists()
+
+
+def test_a_blow_up_in_ases_own_integrator_is_named_too(water):
+    water.calc = dd.DeltaDFT("water", "direct")
+    with pytest.raises(dd.DeltaDFTError, match="too long a time step"):
+        VelocityVerlet(heated(water), 5 * FS).run(50)
+
+
+def test_a_sound_run_that_leaves_the_data_is_not_blamed_on_its_step(water):
+    bond = water.positions[1] - water.positions[0]
+    water.set_velocities([(0, 0, 0), 0.35 / FS * bond, (0, 0, 0)])
+    with pytest.raises(dd.ExtrapolationError, match=r"^The geometry is outside.*saved in run.uncertain.xyz"):
+        dd.run_md("water", water, "run.traj", method="direct", thermostat=False, timestep_fs=0.25)
+    assert ase.io.read("run.uncertain.xyz").get_distance(0, 1) > 1.2

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import joblib
 import pytest
+from ase import units
 from ase.build import molecule
+from ase.md.verlet import VelocityVerlet
 
 import ase_deltadft as dd
 from ase_deltadft.data.dataset import Theory
@@ -24,6 +26,59 @@ def frames_of(*names):
 
 def folder_contents():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.suffix != ".lock"}
+
+
+@pytest.fixture
+def users_files(water):
+    """One file of each kind that a command could be pointed at by mistake."""
+    water.write("water.xyz")
+    water.write("water.cube")
+    dd.run_md("water", None, "run.traj", method="direct", time_ps=0.01)
+    water.calc = dd.DeltaDFT("water", "direct")
+    water.get_forces()
+    water.write("labels.xyz")
+    with VelocityVerlet(water, 0.5 * units.fs, trajectory="ase.traj") as dynamics:
+        dynamics.run(3)
+    dd.DataSet("data.xyz").add(frames_of("H2O"), Theory())
+    for name in ("notes.xyz", "notes.traj", "prices.csv", "photo.png", "settings.json"):
+        Path(name).write_text("mine")
+    Path("folder.xyz").mkdir()
+    return folder_contents()
+
+
+@pytest.mark.parametrize(
+    "command, cause",
+    [
+        ("optimize water water.xyz -o ./water.xyz", "an input"),
+        ("optimize water -o run.traj", "holds an MD run"),
+        ("optimize water -o settings.json", "not a file of structures"),
+        ("optimize water -o folder.xyz", "a folder"),
+        ("conformers water -o ase.traj", "holds an MD run"),
+        ("conformers water -o labels.xyz", "results of another calculation"),
+        ("conformers water -o data.xyz", "a data set"),
+        ("scan methanol -o notes.xyz", "not a file of structures"),
+        ("scan methanol -o photo.xyz", "not a plot"),
+        ("predict water water.xyz -o prices.csv", "not a table"),
+        ("predict water water.xyz -o notes.xyz/out.xyz", "Cannot write"),
+        (f"predict water water.xyz -o {'x' * 250}.xyz", "Cannot write"),
+        ("md water -o ase.traj", "not a run of"),
+        ("md water -o notes.traj", "not a trajectory"),
+        ("md water -o photo.traj", "not a plot"),
+        ("md water run.traj -o run.traj", "an input"),
+        ("density water -o water.cube", "not a cube file of this program"),
+    ],
+    ids=lambda text: text[:45],
+)
+def test_a_command_refuses_before_any_work_and_changes_nothing(users_files, cli, monkeypatch, command, cause):
+    monkeypatch.setattr(dd.DeltaDFT, "calculate", lambda *_: pytest.fail("The work began."))
+    assert cause in cli(*command.split(), fails=True)
+    assert folder_contents() == users_files
+
+
+@pytest.mark.parametrize("name", ["out.xyz", "out.xyz.gz", "out.traj", "out.csv", "out.json", "new/out.pdb"])
+def test_a_command_replaces_its_own_earlier_output(users_files, cli, name):
+    for _ in range(2):
+        assert f"Wrote {name}" in cli("predict", "water", "run.traj", "--mode", "direct", "-o", name)
 
 
 def test_a_bundle_replaces_only_a_model_of_the_same_molecules():

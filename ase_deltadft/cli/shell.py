@@ -45,6 +45,10 @@ class _Group(click.Group):
             raise
         except (DeltaDFTError, OSError) as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(
+                f"The job ran out of memory. Give it more, or make it smaller. {error}".strip()
+            ) from error
         finally:
             logger.removeHandler(handler)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,26 +29,46 @@ def _start(model: str, structure: str | None, length_unit: str | None, mode: str
     return atoms
 
 
-@contextmanager
-def _saving(output: str | None, many: bool, *keep: str | None) -> Iterator[list[Atoms]]:
-    """Check the output's name now, and write the yielded list to it after the job. A frame that stops the
-    direct mode is kept in a file."""
-    import ase.io
+def _save(output: str, frames: Sequence[Atoms]) -> None:
+    from ..data.writing import write_frames
 
-    from ..data.writing import check_frames_output, write_frames
+    write_frames(output, frames)
+    click.echo(f"Wrote {output}")
+
+
+@contextmanager
+def _saving(output: str | None, many: bool, *inputs: str | None) -> Iterator[list[Atoms]]:
+    """Check the output now, and write the yielded list to it after the job. If the job fails, the frames that it
+    finished are written, and one that stopped the direct mode is kept in a file of its own."""
+    from ..data.writing import check_frames_output, uncertain_file, with_frame_saved
 
     frames: list[Atoms] = []
-    if output:
-        check_frames_output(output, many, keep)
+    if output is not None:
+        check_frames_output(output, many, inputs)
     try:
         yield frames
-    except api.ExtrapolationError as error:
-        path = Path(output or "deltadft").with_suffix(".uncertain.xyz")
-        ase.io.write(path, error.atoms, append=True)
-        raise api.ExtrapolationError(f"{error} It is saved in {path}.") from error
-    if output:
-        write_frames(output, frames)
-        click.echo(f"Wrote {output}")
+    except api.DeltaDFTError as error:
+        if output and error.finished:
+            click.echo(f"Only {len(error.finished)} of the frames got results.")
+            _save(output, error.finished)
+        if isinstance(error, api.ExtrapolationError):
+            raise with_frame_saved(error, uncertain_file(output or "deltadft")) from error
+        raise
+    if outside := sum(atoms.info["outside"] for atoms in frames):
+        click.echo(
+            f"Outside the training data, and not of coupled-cluster quality: {outside} of {len(frames)} results."
+        )
+    if output is not None:
+        _save(output, frames)
+
+
+def _plot_beside(output: str, *inputs: str | None) -> Path:
+    """The checked name of the plot that goes with an output."""
+    from ..data.outputs import PLOT, check_output
+
+    picture = Path(output).with_suffix(".png")
+    check_output(picture, PLOT, inputs)
+    return picture
 
 
 @main.command()
@@ -58,11 +78,11 @@ def _saving(output: str | None, many: bool, *keep: str | None) -> Iterator[list[
 @click.option("--steps", default=500, help="Most steps.")
 @output_option("Save the relaxed structure.", required=False)
 def optimize(model: str, structure: str | None, length_unit: str | None, output: str | None, **options: Any) -> None:
-    """Relax a structure, and print its geometry and energy. STRUCTURE defaults to the model's own minimum."""
+    """Relax a structure to a minimum, and print it. STRUCTURE defaults to the model's own minimum."""
     from .printing import geometry
 
     atoms = _start(model, structure, length_unit)
-    with _saving(output, False, model) as frames:
+    with _saving(output, False, model, structure) as frames:
         frames.append(api.optimize(atoms.calc.bundle, atoms, progress=bar, **options))
         click.echo(geometry(frames[0]))
 
@@ -83,13 +103,15 @@ def optimize(model: str, structure: str | None, length_unit: str | None, output:
 @click.option("--timestep", "timestep_fs", type=float, help="In fs.  [default: 0.5, or 3 for respa]")
 @click.option("--substeps", type=int, help="Inner steps of respa.  [default: 0.5 fs each]")
 @click.option("--interval", type=int, help="Steps between saved frames.  [default: 1, or 10 for direct]")
-@click.option("--allow-resonance", is_flag=True, help="Accept an outer step near resonance.")
+@click.option("--allow-resonance", is_flag=True, help="Accept a step near resonance, or past the stable ones.")
 @seed_option
 def md(model: str, structure: str | None, length_unit: str | None, output: str, **options: Any) -> None:
     """Run molecular dynamics. A plot shows its energy, temperature and torsions."""
+    from ..data.outputs import MD_RUN, check_output
     from ..plots import plot_md
 
-    atoms, picture = _start(model, structure, length_unit), Path(output).with_suffix(".png")
+    check_output(output, MD_RUN, [model, structure])
+    atoms, picture = _start(model, structure, length_unit), _plot_beside(output, model, structure)
     result = api.run_md(atoms.calc.bundle, atoms, output, progress=bar, **options)
     plot_md(output, picture)
     resumed = f", going on from step {result.resumed_from}" if result.resumed_from else ""
@@ -135,8 +157,9 @@ def scan(model: str, structure: str | None, length_unit: str | None, mode: str, 
     from ..plots import plot_scan
     from ..units import KCAL_MOL
 
-    atoms, picture = _start(model, structure, length_unit, mode), Path(output).with_suffix(".png")
+    atoms = _start(model, structure, length_unit, mode)
     with _saving(output, True, model, structure) as points:
+        picture = _plot_beside(output, model, structure)
         points += api.scan_torsion(atoms, progress=bar, **options)
     plot_scan(points, picture, mode)
     for name, energies in (
@@ -158,7 +181,7 @@ def scan(model: str, structure: str | None, length_unit: str | None, mode: str, 
 @click.option("--energy-unit", default="eV", help="Of the DFT results in FILE.")
 @length_option
 @click.option("--dipoles", is_flag=True, help="Predict dipoles in mode direct too.")
-@click.option("--extrapolate", is_flag=True, help="Mark frames outside the training data, and go on.")
+@click.option("--extrapolate", is_flag=True, help="In mode direct, also write the frames outside the training data.")
 def predict(model: str, file: str, output: str, length_unit: str | None, **options: Any) -> None:
     """Predict energies and forces for all frames of FILE. Each has an uncertainty."""
     from ..data.reading import read_structures
@@ -173,8 +196,11 @@ def predict(model: str, file: str, output: str, length_unit: str | None, **optio
 @click.option("--spacing", default=0.1, help="Of the grid, in Å.")
 def density(model: str, structure: str | None, length_unit: str | None, output: str, spacing: float) -> None:
     """Write the predicted density as a cube file. It is of DFT quality."""
+    from ..data.outputs import DENSITY, check_output
+
     if Path(output).suffix.lower() not in (".cube", ".cub"):
         raise api.OptionError(f"End the name of the cube file in .cube, not {output}.")
+    check_output(output, DENSITY, [model, structure])
     atoms = _start(model, structure, length_unit)
     api.write_density(atoms.calc.bundle, atoms, output, spacing=spacing)
     click.echo(f"Wrote {output}")

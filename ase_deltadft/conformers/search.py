@@ -12,14 +12,13 @@ from ..calculator import DeltaDFT
 from ..dynamics.run import snapshot
 from ..errors import ConvergenceError, ExtrapolationWarning, OptionError, require_positive
 from ..model.predictor import Predictor
-from ..numerics.minimise import internal_modes, minimise
+from ..numerics.minimise import minimise, step_off_saddle
 from ..progress import Progress, silent
 from ..units import KCAL_MOL
 from .symmetry import degeneracies, superpositions
 from .torsions import Flexibility
 
 _FMAX, _REFINED_FMAX = 3e-4, 2e-3  # eV/Å
-_FLAT = -2e-3  # eV/Å²; a curvature above this is round-off, not a saddle
 
 
 def calculator_of(atoms: Atoms, job: str) -> DeltaDFT:
@@ -50,11 +49,11 @@ def _descend(predictor: Predictor, positions: np.ndarray, known: Iterable[np.nda
         )
         if any(any(superpositions(predictor.numbers, positions, other)) for other in known):
             return None
-        values, modes = internal_modes(curvature := predictor.hessian(positions), positions)
-        if converged and values[0] > _FLAT:
-            return positions
+        curvature = predictor.hessian(positions)
         if converged:
-            positions = positions + 0.25 * modes[:, 0].reshape(-1, 3)
+            if (step := step_off_saddle(curvature, positions, predictor.energy_and_forces(positions)[1])) is None:
+                return positions
+            positions = positions + step
     return None
 
 

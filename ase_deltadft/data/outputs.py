@@ -80,14 +80,18 @@ def _not_structures(path: Path) -> str | None:
         return "is a data set or another database"
     name = str(path.absolute())
     try:
-        frames = ase.io.read(name, ":2", format=filetype(name, read=False), do_not_split_by_at_sign=True)
+        file_format = filetype(name, read=False)
+        frames = ase.io.read(name, ":2", format=file_format, do_not_split_by_at_sign=True)
     except Exception:  # ASE's many readers raise nearly anything on a file that is not theirs
         frames = []
     if not frames or not len(frames[0]):
         return "is not a file of structures"
-    # Predictions for the frames of a run keep its momenta, and can be made again.
-    moving = len(frames) > 1 and frames[1].has("momenta") and "energy_uncertainty" not in frames[1].info
-    return "holds an MD run" if moving or "md" in frames[0].info else None
+    # The results of this package, which can be made again, are known by their uncertainty. These formats keep it.
+    foreign = file_format in ("extxyz", "traj") and "energy_uncertainty" not in frames[-1].info
+    if "md" in frames[0].info or (foreign and len(frames) > 1 and frames[1].has("momenta")):
+        return "holds an MD run"
+    has_energy = frames[0].calc is not None or any("energy" in key.lower() for key in frames[0].info)
+    return "holds the results of another calculation" if foreign and has_energy else None
 
 
 def _not_a_run(path: Path) -> str | None:

@@ -54,22 +54,23 @@ def check_frames_output(path: PathLike, many: bool, inputs: Sequence[object] = (
 
 
 def _write_table(path: Path, frames: Sequence[Atoms]) -> None:
-    """A frame without results gets empty cells."""
-    if not any("outside" in atoms.info for atoms in frames):
+    if frames[0].calc is None:
         raise OptionError("A table cannot hold structures. End the output's name in .xyz.")
     keys = [key for key in _COLUMNS if any(key in atoms.info for atoms in frames)]
     with path.open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow([*TABLE_HEADER, *(_COLUMNS[key] for key in keys)])
         for index, atoms in enumerate(frames):
-            table.writerow([index, atoms.calc and atoms.calc.results["energy"], *map(atoms.info.get, keys)])
+            table.writerow(
+                [atoms.info.get("input_index", index), atoms.calc.results["energy"], *map(atoms.info.get, keys)]
+            )
 
 
 def _write_database(path: Path, frames: Sequence[Atoms], file_format: str) -> None:
     """``ase.io.write`` would drop ``info``, and the marks with it."""
     with ase.db.connect(path, type=file_format, serial=True, use_lock_file=False) as database:
         for atoms in frames:
-            database.write(atoms, **{key: atoms.info[key] for key in _COLUMNS if key in atoms.info})
+            database.write(atoms, **{key: atoms.info[key] for key in (*_COLUMNS, "input_index") if key in atoms.info})
 
 
 def _keep_marks_beside(path: PathLike, frames: Sequence[Atoms]) -> None:

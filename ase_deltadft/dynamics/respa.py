@@ -13,12 +13,12 @@ from ase import Atoms, units
 
 from ..calculator import DeltaDFT
 from ..errors import ExtrapolationError, OptionError, StructureError, require_choice, require_positive
-from ..numerics.minimise import hessian, minimise
+from .stability import SAFE_STEP, fastest_period, too_long
 from .verlet import Verlet
 
 logger = logging.getLogger(__name__)
 
-# As shares of the fastest vibration's period. Resonance is at one half, and Verlet's own limit at 1 / π.
+# As shares of the fastest vibration's period. Resonance is at one half.
 _DEFAULT_OUTER, _LONGEST_OUTER, _LONGEST_INNER = 0.36, 0.4, 0.25
 _TRUSTED_DOUBT = 0.25
 _OPTIONS = list(inspect.signature(Verlet).parameters)[2:]
@@ -26,27 +26,6 @@ _OPTIONS = list(inspect.signature(Verlet).parameters)[2:]
 
 class _Untrusted(Exception):
     """The fast surface met a geometry that it should not be used on."""
-
-
-def _fastest_period(atoms: Atoms, fast: Any) -> float:
-    """At the nearest minimum of the fast surface, among the motions that the constraints allow."""
-    probe = atoms.copy()
-
-    def evaluate(positions: np.ndarray) -> tuple[float, np.ndarray]:
-        if isinstance(fast, DeltaDFT) and fast.mode == "direct":
-            return fast.predictor(atoms).energy_and_forces(positions)
-        probe.positions = positions
-        return fast.get_potential_energy(probe), fast.get_forces(probe)
-
-    minimum = minimise(evaluate, atoms.get_positions(), 0.05, steps=100)[0]
-    curvature = hessian(lambda stack: np.array([evaluate(p)[1] for p in stack]), minimum, step=5e-3)
-    roots = np.repeat(atoms.get_masses() ** 0.5, 3)
-    probe.positions, allowed = minimum, []
-    for momenta in np.diag(roots):
-        probe.set_momenta(momenta.reshape(-1, 3))
-        allowed.append(probe.get_momenta().ravel() / roots**2)
-    highest = np.linalg.eigvalsh(np.array(allowed) @ curvature @ np.transpose(allowed))[-1]
-    return float(2 * np.pi / np.sqrt(max(highest, 1e-6)))
 
 
 class RESPA(Verlet):
@@ -85,31 +64,28 @@ class RESPA(Verlet):
             raise OptionError("RESPA needs the full surface as atoms.calc, and another calculator as `fast`.")
         if substeps is not None and (substeps != int(substeps) or substeps < 1):
             raise OptionError(f"substeps must be a whole number from 1, not {substeps!r}.")
-        if isinstance(fast, DeltaDFT):
-            fast.predictor(atoms).check(atoms.positions)
-        period = np.inf if allow_resonance and timestep is not None else _fastest_period(atoms, fast)
+        period = fastest_period(atoms, fast)
         if timestep is None:
             timestep = min(3.0, np.floor(4 * _DEFAULT_OUTER * period / units.fs) / 4) * units.fs
         require_positive(timestep=timestep)
         self.fast, self.substeps = fast, int(substeps or ceil(timestep / (0.5 * units.fs) - 1e-9))
-        if not allow_resonance:
-            self._refuse_resonance(timestep / units.fs, period / units.fs)
+        self._judge_steps(timestep, period, allow_resonance)
         self.uncertain_frames: deque[Atoms] = deque(maxlen=1000)
         self.shortened_steps = 0
         super().__init__(atoms, timestep, **options)
 
-    def _refuse_resonance(self, outer: float, period: float) -> None:
+    def _judge_steps(self, outer: float, period: float, allow_resonance: bool) -> None:
+        inner = outer / self.substeps
         if outer > _LONGEST_OUTER * period:
-            raise OptionError(
-                f"An outer step of {outer:.3g} fs is near or past resonance with the fastest vibration, whose "
-                f"period is {period:.2f} fs: the energy would drift. Use {_DEFAULT_OUTER * period:.1f} fs or less "
-                "(timestep=3 * units.fs is 3 fs), constrain the stiff bonds, or set allow_resonance=True."
+            remedy = (
+                f"Near or past resonance the energy drifts. Use {_DEFAULT_OUTER * period / units.fs:.1f} fs or less "
+                "(timestep=3 * units.fs is 3 fs), or constrain the stiff bonds."
             )
-        if outer / self.substeps > _LONGEST_INNER * period:
-            raise OptionError(
-                f"An inner step of {outer / self.substeps:.3g} fs cannot follow the fastest vibration, whose "
-                f"period is {period:.2f} fs. Use more substeps, or set allow_resonance=True."
-            )
+            self.long_step = too_long("outer time step", outer, period, remedy)
+        elif inner > SAFE_STEP * period:
+            self.long_step = too_long("inner time step", inner, period, "Use more substeps.")
+        if not allow_resonance and (outer > _LONGEST_OUTER * period or inner > _LONGEST_INNER * period):
+            raise OptionError(f"{self.long_step} To run it anyway, set allow_resonance=True.")
 
     def todict(self) -> dict[str, Any]:
         return super().todict() | {"substeps": self.substeps}
@@ -130,7 +106,7 @@ class RESPA(Verlet):
                 constraint.adjust_forces(self.atoms, forces)
         return forces
 
-    def step(self) -> None:
+    def _step(self) -> None:
         atoms, inner, noise = self.atoms, self.dt / self.substeps, self._noise(self.substeps)
         start, full = (atoms.get_positions(), atoms.get_momenta()), self._forces()
         try:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +14,18 @@ from ase.io import Trajectory, write
 from ase.md.velocitydistribution import Stationary, ZeroRotation
 
 from ..calculator import DeltaDFT
-from ..errors import DataError, ExtrapolationError, OptionError, require_choice, require_positive
-from ..files import PathLike
+from ..data.outputs import MD_RUN, STRUCTURES, check_output
+from ..data.writing import uncertain_file, with_frame_saved
+from ..errors import ExtrapolationError, OptionError, require_choice, require_positive
+from ..files import PathLike, sole_writer
 from ..model.bundle import Bundle
 from ..progress import Progress, silent
 from .respa import RESPA
+from .restart import Settings, resume
+from .stability import SAFE_STEP, UNSTABLE_STEP, fastest_period, too_long
 from .verlet import Verlet, thermalise
 
 METHODS = ("respa", "direct", "delta")
-
-
-@dataclass(frozen=True)
-class _Settings:
-    """What a restart must share with the run that it continues."""
-
-    model: str
-    method: str
-    thermostat: bool
-    temperature_K: float
-    friction_per_fs: float
-    timestep_fs: float | None
-    substeps: int | None
-    interval: int
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -50,46 +39,75 @@ class MDResult:
     uncertain: Path | None
 
 
-def _saved_frames(path: Path) -> list[Atoms]:
-    """The last whole frame, if there is one."""
-    if not path.exists() or not path.stat().st_size:
-        return []
-    try:
-        with Trajectory(path) as trajectory:
-            return [trajectory[-1]] if len(trajectory) else []
-    except (OSError, ValueError, AssertionError) as error:
-        raise DataError(f"{path} exists and is not a trajectory. Choose another name.") from error
+def _start(atoms: Atoms, settings: Settings, rng: np.random.Generator) -> Atoms:
+    """A copy, with momenta at the run's temperature if it had none."""
+    atoms = atoms.copy()
+    if not atoms.get_momenta().any() and settings.temperature_K > 0:
+        thermalise(atoms, settings.temperature_K, rng)
+        if not settings.thermostat:
+            Stationary(atoms)
+            ZeroRotation(atoms)
+    return atoms
 
 
-def _resume(last: Atoms, start: Atoms, settings: _Settings, path: Path, rng: np.random.Generator) -> None:
-    stored = json.loads(last.info.get("md", "{}"))
-    changed = [name for name, value in asdict(settings).items() if stored.get(name) != value]
-    if not changed and not (
-        np.array_equal(last.numbers, start.numbers) and stored["start"] == start.positions.tolist()
-    ):
-        changed = ["starting structure"]
-    if changed:
-        raise OptionError(
-            f"{path} holds a run with another {changed[0]}. To go on with it, give the same options; for a new "
-            "run, choose another name."
-        )
-    rng.bit_generator.state = stored["rng"]
-
-
-def _integrator(atoms: Atoms, settings: _Settings, rng: np.random.Generator, allow_resonance: bool) -> Verlet:
+def _integrator(atoms: Atoms, settings: Settings, rng: np.random.Generator, allow_resonance: bool) -> Verlet:
     options: dict[str, Any] = {"rng": rng}
     if settings.thermostat:
         options |= {"temperature_K": settings.temperature_K, "friction": settings.friction_per_fs / units.fs}
-    if settings.method != "respa":
-        return Verlet(atoms, (settings.timestep_fs or 0.5) * units.fs, **options)
-    timestep = settings.timestep_fs and settings.timestep_fs * units.fs
-    return RESPA(atoms, timestep, settings.substeps, allow_resonance=allow_resonance, **options)
+    if settings.method == "respa":
+        timestep = settings.timestep_fs and settings.timestep_fs * units.fs
+        return RESPA(atoms, timestep, settings.substeps, allow_resonance=allow_resonance, **options)
+    dynamics = Verlet(atoms, (settings.timestep_fs or 0.5) * units.fs, **options)
+    period = fastest_period(atoms, DeltaDFT(atoms.calc.bundle, "direct"))
+    if dynamics.dt > SAFE_STEP * period:
+        remedy = f"Use {0.7 * SAFE_STEP * period / units.fs:.1f} fs or less, or constrain the stiff bonds."
+        dynamics.long_step = too_long("time step", dynamics.dt, period, remedy)
+    if dynamics.dt > UNSTABLE_STEP * period and not allow_resonance:
+        raise OptionError(f"The run would blow up. {dynamics.long_step}")
+    return dynamics
+
+
+def _take_steps(dynamics: Verlet, steps: Iterable[int], uncertain: Path) -> Iterable[int]:
+    """Yield the step count after each, and collect in a file the frames that the direct model is unsure of."""
+    for _ in steps:
+        try:
+            dynamics.step()
+        except ExtrapolationError as error:
+            raise with_frame_saved(error, uncertain) from error
+        dynamics.nsteps += 1
+        while isinstance(dynamics, RESPA) and dynamics.uncertain_frames:
+            write(uncertain, dynamics.uncertain_frames.popleft(), append=True)
+        yield dynamics.nsteps
+
+
+def _run(dynamics: Verlet, settings: Settings, path: Path, time_ps: float, progress: Progress) -> MDResult:
+    """From the start, or from the last frame in ``path``."""
+    atoms, uncertain = dynamics.atoms, uncertain_file(path)
+    saved_step = resume(path, atoms, settings, dynamics.rng)
+    dynamics.nsteps = first = saved_step or 0
+    last = max(1, round(1000 * time_ps * units.fs / dynamics.dt))
+    atoms.get_forces()
+    with Trajectory(path, "w" if saved_step is None else "a") as trajectory:
+
+        def save() -> None:
+            frame = snapshot(atoms)
+            frame.info |= {"step": dynamics.nsteps, "time_fs": dynamics.get_time() / units.fs}
+            frame.info["md"] = settings.record(dynamics.rng)
+            trajectory.write(frame)
+
+        if saved_step is None:
+            save()
+        for step in _take_steps(dynamics, progress(range(first, last), "MD"), uncertain):
+            if step % settings.interval == 0 or step == last:
+                save()
+    time_fs = dynamics.get_time() / units.fs
+    return MDResult(snapshot(atoms), dynamics.nsteps, time_fs, first, uncertain if uncertain.exists() else None)
 
 
 def snapshot(atoms: Atoms) -> Atoms:
-    """A copy that keeps the present results, with the uncertainties in ``info``, where files store them."""
+    """A copy that keeps the present results. The uncertainties and ``outside`` go in ``info``, which files store."""
     frozen, results = atoms.copy(), atoms.calc.results
-    frozen.info |= {name: results[name] for name in ("energy_uncertainty", "force_uncertainty")}
+    frozen.info |= {name: results[name] for name in ("energy_uncertainty", "force_uncertainty", "outside")}
     frozen.calc = SinglePointCalculator(
         frozen, **{n: results[n] for n in ("energy", "forces", "dipole") if n in results}
     )
@@ -128,58 +146,21 @@ def run_md(
     bundle, path, rng = Bundle.load(model), Path(output), np.random.default_rng(seed)
     if path.suffix != ".traj":
         raise OptionError(f"MD is saved as an ASE trajectory: end {path.name} in .traj. `ase convert` makes xyz of it.")
-    start = bundle.minimum() if atoms is None else atoms.copy()
-    settings = _Settings(
-        bundle.identifier,
-        method,
-        thermostat,
-        temperature_K,
-        friction_per_fs,
-        timestep_fs,
-        substeps,
-        interval,
-        seed,
+    check_output(path, MD_RUN, [model])
+    check_output(uncertain_file(path), STRUCTURES)
+    settings = Settings(
+        model=bundle.identifier,
+        method=method,
+        thermostat=thermostat,
+        temperature_K=temperature_K,
+        friction_per_fs=friction_per_fs,
+        timestep_fs=timestep_fs,
+        substeps=substeps,
+        interval=interval,
+        seed=seed,
     )
-    atoms = start.copy()
-    if not atoms.get_momenta().any() and temperature_K > 0:
-        thermalise(atoms, temperature_K, rng)
-        if not thermostat:
-            Stationary(atoms)
-            ZeroRotation(atoms)
+    atoms = _start(bundle.minimum() if atoms is None else atoms, settings, rng)
     atoms.calc = DeltaDFT(bundle, "direct" if method == "direct" else "delta")
     dynamics = _integrator(atoms, settings, rng, allow_resonance)
-    if saved := _saved_frames(path):
-        _resume(saved[0], start, settings, path, rng)
-        atoms.positions, atoms.arrays["momenta"][:] = saved[0].positions, saved[0].get_momenta()
-        dynamics.nsteps = saved[0].info["step"]
-    first, last = dynamics.nsteps, max(1, round(1000 * time_ps * units.fs / dynamics.dt))
-    uncertain, fixed = (
-        path.with_suffix(".uncertain.xyz"),
-        asdict(settings) | {"start": start.positions.tolist()},
-    )
-
-    atoms.get_forces()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with Trajectory(path, "a" if saved else "w") as trajectory:
-
-        def save() -> None:
-            frame = snapshot(atoms)
-            frame.info |= {"step": dynamics.nsteps, "time_fs": dynamics.get_time() / units.fs}
-            frame.info["md"] = json.dumps(fixed | {"rng": rng.bit_generator.state})
-            trajectory.write(frame)
-
-        if not saved:
-            save()
-        for _ in progress(range(first, last), "MD"):
-            try:
-                dynamics.step()
-            except ExtrapolationError as error:
-                write(uncertain, error.atoms, append=True)
-                raise ExtrapolationError(f"{error} It is saved in {uncertain}.", error.atoms) from error
-            dynamics.nsteps += 1
-            while isinstance(dynamics, RESPA) and dynamics.uncertain_frames:
-                write(uncertain, dynamics.uncertain_frames.popleft(), append=True)
-            if dynamics.nsteps % interval == 0 or dynamics.nsteps == last:
-                save()
-    time_fs = dynamics.get_time() / units.fs
-    return MDResult(snapshot(atoms), dynamics.nsteps, time_fs, first, uncertain if uncertain.exists() else None)
+    with sole_writer(path):
+        return _run(dynamics, settings, path, time_ps, progress)

@@ -9,7 +9,8 @@ import numpy as np
 from ase import Atoms, units
 from ase.md.md import MolecularDynamics
 
-from ..errors import OptionError, require_positive
+from ..errors import ConvergenceError, ExtrapolationError, OptionError, StructureError, require_positive
+from .stability import blow_up_energy
 
 DEFAULT_FRICTION = 0.01 / units.fs
 
@@ -22,7 +23,14 @@ def thermalise(atoms: Atoms, temperature_K: float, rng: np.random.Generator) -> 
 
 class Verlet(MolecularDynamics):
     """NVE, or Langevin dynamics where ``temperature_K`` is given. The thermostat acts on all degrees of
-    freedom: holding the centre of mass still would give a small molecule the wrong distribution."""
+    freedom: holding the centre of mass still would give a small molecule the wrong distribution.
+
+    Whoever knows the time step to be long for the molecule says so in ``long_step``. The run is then watched,
+    and a blow-up is reported in those words.
+    """
+
+    long_step = ""
+    _blow_up_energy: float | None = None
 
     def __init__(
         self,
@@ -88,5 +96,19 @@ class Verlet(MolecularDynamics):
         atoms.set_momenta(momenta + 0.5 * dt * forces)
         return forces
 
-    def step(self) -> None:
+    def _step(self) -> None:
         self._advance(self._forces, self._forces(), self.dt, self._noise(1)[0])
+
+    def step(self) -> None:
+        if not self.long_step:
+            self._step()
+            return
+        if self._blow_up_energy is None:
+            self._blow_up_energy = blow_up_energy(self.atoms, self.temperature_K or 0.0)
+        blow_up = OptionError(f"The run blew up in step {self.nsteps + 1}. {self.long_step}")
+        try:
+            self._step()
+        except (ConvergenceError, ExtrapolationError, StructureError) as error:
+            raise blow_up from error
+        if self.atoms.get_total_energy() > self._blow_up_energy:
+            raise blow_up

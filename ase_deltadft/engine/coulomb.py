@@ -6,7 +6,7 @@ import numpy as np
 from pyscf import df, gto, lib
 from scipy.linalg import cho_factor, cho_solve
 
-from .molecule import sum_by_atom, with_basis
+from .molecule import atomic_numbers, sum_by_atom, with_basis
 
 
 class CoulombFit:
@@ -14,7 +14,7 @@ class CoulombFit:
 
     def __init__(self, mol: gto.Mole, auxbasis: str) -> None:
         self.mol = mol
-        self.aux = with_basis(mol.atom_charges(), mol.atom_coords("Angstrom"), auxbasis)
+        self.aux = with_basis(atomic_numbers(mol), mol.atom_coords("Angstrom"), auxbasis)
         self._metric = cho_factor(self.aux.intor("int2c2e"))
         fits = 4 * mol.nao**2 * self.aux.nao < 0.3e6 * mol.max_memory
         self._kept = df.incore.aux_e2(mol, self.aux, aosym="s2ij") if fits else None

@@ -12,36 +12,32 @@ from ..levels import DFTLevel
 from .atomic_densities import superposed_matrix
 from .coulomb import CoulombFit
 from .fitted_gga import FittedGGA
+from .functionals import kohn_sham
 from .guess import DensityHistory
-from .molecule import DEFAULT_MEMORY_GB, DENSITY_BASIS, molecule
+from .molecule import DEFAULT_MEMORY_GB, DENSITY_BASIS, atomic_numbers, molecule, with_basis
 from .threads import spreading, using_threads
 
 
-def _is_hybrid(functional: str) -> bool:
-    try:
-        return bool(dft.libxc.is_hybrid_xc(functional))
-    except (KeyError, ValueError) as error:
-        raise LevelError(f"PySCF has no functional {functional!r}. Check the spelling.") from error
-
-
 def stock_method(mol: gto.Mole, level: DFTLevel) -> dft.rks.KohnShamDFT:
-    """PySCF's own Kohn-Sham object at a level of theory."""
-    hybrid = _is_hybrid(level.functional)
-    method = (dft.UKS if mol.spin else dft.RKS)(mol, xc=level.functional)
+    """PySCF's own Kohn-Sham object at a level of theory. A level that cannot run is refused here, before any SCF."""
+    method = kohn_sham(mol, level)
     if level.auxbasis is not None:
-        automatic = "def2-universal-jkfit" if hybrid else DENSITY_BASIS
-        method = method.density_fit(automatic if level.auxbasis == "auto" else level.auxbasis)
+        automatic = "def2-universal-jkfit" if dft.libxc.is_hybrid_xc(method.xc) else DENSITY_BASIS
+        auxbasis = automatic if level.auxbasis == "auto" else level.auxbasis
+        with_basis(atomic_numbers(mol), mol.atom_coords("Angstrom"), auxbasis)  # refuses one that PySCF lacks
+        method = method.density_fit(auxbasis)
     if isinstance(level.grid, int):
         method.grids.level = level.grid
     else:
         method.grids.atom_grid = {
             symbol: (40, 302) if z <= 2 else (55, 434) if z <= 10 else (80, 434)
-            for symbol, z in zip(mol.elements, mol.atom_charges(), strict=True)
+            for symbol, z in zip(mol.elements, atomic_numbers(mol), strict=True)
         }
     method.chkfile = None
-    if not (level.self_consistent or FittedGGA.covers(method)):
+    if not level.self_consistent and (mol.has_ecp() or not FittedGGA.covers(method)):
         raise LevelError(
-            f"A baseline on superposed atomic densities needs a density-fitted GGA, not {level.functional}."
+            "A baseline on superposed atomic densities needs a density-fitted GGA and an all-electron basis set, "
+            f"not {level.name}."
         )
     return method
 
@@ -81,7 +77,8 @@ class DFTEngine:
                 energy=float(method.e_tot * units.Hartree),
                 forces=-gradient * units.Hartree / units.Bohr,
                 dipole=dipole_moment(mol, total) if self.level.self_consistent else None,
-                density=fit.coefficients(total),
+                # The density maps are fitted to all-electron densities only.
+                density=None if mol.has_ecp() else fit.coefficients(total),
             )
 
     def _solve(

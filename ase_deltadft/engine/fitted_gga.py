@@ -14,7 +14,7 @@ from pyscf import dft, gto, lib
 
 from .coulomb import CoulombFit
 from .exchange_correlation import ExchangeCorrelation
-from .molecule import sum_by_atom
+from .molecule import atomic_numbers, sum_by_atom
 
 _MOST_CORRECTIONS = 12
 
@@ -26,16 +26,17 @@ class FittedGGA:
         self.method = method
         mol = method.mol
         self.coulomb = CoulombFit(mol, method.with_df.auxbasis)
-        sizes = zip(mol.elements, mol.atom_charges(), strict=True)
+        sizes = zip(mol.elements, atomic_numbers(mol), strict=True)
         coarse = dft.Grids(mol).set(atom_grid={s: (14, 50) if z <= 2 else (14 + z, 110) for s, z in sizes})
         self._coarse = ExchangeCorrelation(mol, method.xc, coarse, spread)
         self._fine = ExchangeCorrelation(mol, method.xc, method.grids, spread)
         self._core = method.get_hcore()
+        self._constant = method.energy_nuc() + method.get_dispersion()  # neither depends on the density
         self._correction = self._fock = np.zeros((2 if mol.spin else 1, mol.nao, mol.nao))
 
     @staticmethod
     def covers(method: dft.rks.KohnShamDFT) -> bool:
-        plain = not (dft.libxc.is_hybrid_xc(method.xc) or method.do_nlc() or method.do_disp())
+        plain = not (dft.libxc.is_hybrid_xc(method.xc) or method.do_nlc() or method.do_gcp())
         return plain and hasattr(method, "with_df") and dft.libxc.xc_type(method.xc) == "GGA"
 
     def _coulomb(self, densities: np.ndarray) -> tuple[float, np.ndarray]:
@@ -57,7 +58,7 @@ class FittedGGA:
         exc, xc = self._fine.potential(densities)
         self._correction = xc - self._coarse.potential(densities)[1]
         self._fock = self._core + coulomb + xc
-        self.method.e_tot = self.method.energy_nuc() + np.sum(self._core * densities) + ecoul + exc
+        self.method.e_tot = self._constant + np.sum(self._core * densities) + ecoul + exc
         if self.method.mo_coeff is None:
             return np.inf
         orbitals = self.method.mo_coeff, self.method.mo_occ
@@ -84,7 +85,8 @@ class FittedGGA:
         """The nuclear gradient (atoms, 3) in atomic units: at the solution, or for fixed density matrices."""
         mol, stock, total = self.method.mol, self.method.nuc_grad_method(), densities.sum(axis=0)
         core = stock.hcore_generator(mol)
-        gradient = stock.grad_nuc() + [np.tensordot(core(atom), total) for atom in range(mol.natm)]
+        gradient = stock.grad_nuc() + stock.get_dispersion()
+        gradient += [np.tensordot(core(atom), total) for atom in range(mol.natm)]
         if relaxed:
             energy_weighted = (densities @ self._fock @ densities).sum(axis=0) * len(densities) / 2
             gradient -= 2 * sum_by_atom(mol, (stock.get_ovlp(mol) * energy_weighted).sum(axis=2))

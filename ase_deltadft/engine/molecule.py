@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import numpy as np
 from pyscf import gto, lib
@@ -14,6 +15,7 @@ from pyscf.lib.exceptions import BasisNotFoundError
 from ..errors import LevelError, StructureError
 from ..levels import Level
 from ..structure import formula
+from .core_potentials import core_potential
 
 DEFAULT_MEMORY_GB = 4.0
 DENSITY_BASIS = "def2-universal-jfit"  # every stored density is fitted in this basis
@@ -30,7 +32,7 @@ def _basis(name: str, number: int) -> list:
         ) from error
 
 
-def with_basis(numbers: np.ndarray, positions: np.ndarray, basis: str | dict, **settings: float) -> gto.Mole:
+def with_basis(numbers: np.ndarray, positions: np.ndarray, basis: str | dict, **settings: Any) -> gto.Mole:
     """A molecule that carries a basis: a name, or PySCF shells by element symbol."""
     if isinstance(basis, str):
         basis = {formula([z]): _basis(basis, int(z)) for z in set(numbers)}
@@ -41,13 +43,22 @@ def with_basis(numbers: np.ndarray, positions: np.ndarray, basis: str | dict, **
 def molecule(
     numbers: np.ndarray, positions: np.ndarray, level: Level, memory_GB: float = DEFAULT_MEMORY_GB
 ) -> gto.Mole:
-    """The molecule in the basis, charge and spin of a level of theory."""
+    """The molecule in the basis, charge and spin of a level of theory. A valence basis brings its core potential."""
     if (int(numbers.sum()) - level.charge + level.spin) % 2:
         raise StructureError(
             f"{formula(numbers)} cannot have charge {level.charge} and {level.spin} unpaired electrons. "
             "State its charge and spin."
         )
-    return with_basis(numbers, positions, level.basis, charge=level.charge, spin=level.spin, max_memory=memory_GB * 1e3)
+    elements = {formula([z]): int(z) for z in set(numbers)}
+    basis = {symbol: _basis(level.basis, z) for symbol, z in elements.items()}
+    ecp = {symbol: potential for symbol, z in elements.items() if (potential := core_potential(level.basis, z))}
+    state = {"charge": level.charge, "spin": level.spin}
+    return with_basis(numbers, positions, basis, ecp=ecp, max_memory=memory_GB * 1e3, **state)
+
+
+def atomic_numbers(mol: gto.Mole) -> np.ndarray:
+    """Unlike ``mol.atom_charges()``, these count the electrons that a core potential stands for."""
+    return np.array([gto.charge(symbol) for symbol in mol.elements])
 
 
 def natural_orbitals(density: np.ndarray) -> np.ndarray:

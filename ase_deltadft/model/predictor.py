@@ -36,6 +36,7 @@ class Predictor:
 
     A target is "direct", "correction" (the Δ map) or "dft" (the energy map). As the doubt goes from 1 to 3,
     each fades smoothly: Δ to a constant, which leaves DFT in charge, and the others to a wall built on the prior.
+    Neither is a prediction, so the uncertainty takes in all that the fading changes, and the height of the wall.
     """
 
     def __init__(self, bundle: Bundle, atoms: Atoms) -> None:
@@ -86,6 +87,10 @@ class Predictor:
         outside, with_prior = doubt.max() > 1, self.bundle.maps.prior and column != DELTA
         prior, prior_slopes = self._prior(positions) if with_prior or outside else (0 * energy, 0 * positions)
         energy = energy + prior if with_prior else energy
+        if column == DELTA:
+            uncertainty = scales.delta.deviation(scales.delta.spread(values[:, DELTA + 1 :]))
+        else:
+            uncertainty = scales.direct.deviation(spread)
         mix: np.ndarray | int = column
         if outside:
             far, by_prior = self._far(prior, column)
@@ -95,12 +100,15 @@ class Predictor:
             mix[:, column] = 1 - faded
             mix[:, DIRECT + 1 : DELTA] = (gap * 15 * (t * (1 - t)) ** 2 / (scales.limit * spread))[:, None] * draws
             prior_slopes *= ((1 - faded) * with_prior + faded * by_prior)[:, None, None]
-        if column == DELTA:
-            uncertainty = scales.delta.deviation(scales.delta.spread(values[:, DELTA + 1 :]))
-        else:
-            uncertainty = scales.direct.deviation(spread)
+            # Δ's own posterior is far too narrow to cover the error of plain DFT, so it takes the direct model's.
+            unknown = spread if column == DELTA else self._wall(prior)
+            uncertainty = np.hypot(uncertainty, faded * np.hypot(gap, unknown))
         slopes = gradient(mix) + prior_slopes if forces else np.empty((len(positions), 0, 3))
         return Prediction(energy, -slopes, uncertainty, doubt)
+
+    def _wall(self, prior: np.ndarray) -> np.ndarray:
+        """The height above the training energies, which is at least 1 eV."""
+        return np.hypot(1.0, prior - self.molecule.mean_prior)
 
     def _far(self, prior: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
         """The energy far from the data, and its derivative by the prior.
@@ -111,7 +119,7 @@ class Predictor:
         molecule = self.molecule
         if column == DELTA:
             return molecule.mean_delta + 0 * prior, 0 * prior
-        wall = np.hypot(1.0, prior - molecule.mean_prior)
+        wall = self._wall(prior)
         return molecule.ceiling - molecule.mean_delta * (column == DFT) + wall, (prior - molecule.mean_prior) / wall
 
     def energy_and_forces(self, positions: np.ndarray) -> tuple[float, np.ndarray]:

@@ -11,6 +11,8 @@ EnergyAndForces = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 FINITE_DIFFERENCE = 1e-3  # Å
 _LONGEST_STEP = 0.2  # Å
+_FLAT = -2e-3  # eV/Å²; a curvature above this is round-off, not a saddle
+_OFF_SADDLE = 0.25  # Å
 _NOISE = 1e-4  # eV; the forces judge a smaller change of energy better than the energies do
 
 
@@ -42,6 +44,14 @@ def internal_modes(curvature: np.ndarray, positions: np.ndarray) -> tuple[np.nda
     internal = vectors[:, np.sum(sizes > 1e-2) :]
     values, modes = np.linalg.eigh(internal.T @ curvature @ internal)
     return values, internal @ modes
+
+
+def step_off_saddle(curvature: np.ndarray, positions: np.ndarray, forces: np.ndarray) -> np.ndarray | None:
+    """A displacement (atoms, 3) down the mode of most negative curvature, or ``None`` at a minimum."""
+    values, modes = internal_modes(curvature, positions)
+    if values[0] > _FLAT:
+        return None
+    return np.copysign(_OFF_SADDLE, modes[:, 0] @ forces.ravel()) * modes[:, 0].reshape(-1, 3)
 
 
 def minimise(

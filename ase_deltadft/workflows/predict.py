@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from ase import Atoms, units
@@ -12,12 +12,13 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io.cube import write_cube
 
 from ..calculator import MODES, DeltaDFT
+from ..data.outputs import DENSITY, check_output
 from ..data.reading import forces_of, stated_energy, without_results
 from ..dynamics.run import snapshot
 from ..errors import (
+    ConvergenceError,
     DataError,
     DeltaDFTError,
-    ExtrapolationError,
     ExtrapolationWarning,
     LevelError,
     OptionError,
@@ -31,6 +32,12 @@ from ..progress import Progress, silent
 from ..units import KCAL_MOL, energy_factor
 
 _CHUNK = 500
+_MOST_NAMED = 10
+# What an earlier prediction left in a frame's ``info``, apart from its energies.
+_EARLIER_MARKS = ("correction", "force_uncertainty", "input_index", "outside")
+
+# A frame's index, and either a copy with its results or the error that cost it them.
+Outcomes = Iterator[tuple[int, Atoms | DeltaDFTError]]
 
 
 def _groups(calculator: DeltaDFT, frames: Sequence[Atoms]) -> list[tuple[Predictor, list[int]]]:
@@ -73,12 +80,69 @@ def _stored_dft(predictor: Predictor, frames: Sequence[Atoms], unit: str) -> tup
     return energies, forces
 
 
-def _report_outside(calculator: DeltaDFT, predictor: Predictor, atoms: Atoms, index: int, doubt: float) -> None:
-    if calculator.mode == "direct" and not calculator.options.extrapolate:
-        error = predictor.outside(atoms.positions, doubt)
-        raise ExtrapolationError(f"Frame {index + 1}: {error}", error.atoms)
-    message = "Some frames lie outside the model's training data. They are marked `outside`, and are less accurate."
-    warnings.warn(message, ExtrapolationWarning, stacklevel=3)
+def _bare(atoms: Atoms) -> Atoms:
+    """A copy without the results of any earlier calculation."""
+    bare = without_results(atoms.copy())
+    bare.info = {key: value for key, value in bare.info.items() if key not in _EARLIER_MARKS}
+    return bare
+
+
+def _with_scf(calculator: DeltaDFT, frames: Sequence[Atoms], progress: Progress) -> Outcomes:
+    for index, atoms in enumerate(map(_bare, progress(frames, "Predicting"))):
+        atoms.calc = calculator
+        try:
+            atoms.get_forces()
+        except ConvergenceError as error:
+            yield index, error
+        else:
+            yield index, snapshot(atoms)
+
+
+def _with_maps(
+    calculator: DeltaDFT,
+    predictor: Predictor,
+    frames: Sequence[Atoms],
+    dft: tuple[np.ndarray, np.ndarray] | None,
+    dipoles: bool,
+    progress: Progress,
+) -> Outcomes:
+    """For frames that share a list of atoms. Their ``dft`` energies and forces, if given, are added."""
+    direct, ratio = calculator.mode == "direct", calculator.bundle.uncertainty.force_ratio
+    for start in progress(range(0, len(frames), _CHUNK), "Predicting"):
+        chunk = [_bare(atoms) for atoms in frames[start : start + _CHUNK]]
+        positions = np.array([atoms.positions for atoms in chunk])
+        maps = predictor(positions, "direct" if direct else "correction")
+        moments = predictor.dipoles(positions) if dipoles else [None] * len(chunk)
+        for k, atoms in enumerate(chunk):
+            outside = bool(maps.doubt[k] > 1)
+            if outside and direct and not calculator.options.extrapolate:
+                yield start + k, predictor.outside(atoms.positions, float(maps.doubt[k]))
+                continue
+            energy, forces, deviation = float(maps.energy[k]), maps.forces[k], float(maps.uncertainty[k])
+            atoms.info |= {"energy_uncertainty": deviation, "force_uncertainty": ratio * deviation, "outside": outside}
+            if dft:
+                atoms.info |= {"dft_energy": float(dft[0][start + k]), "correction": energy}
+                energy, forces = energy + dft[0][start + k], forces + dft[1][start + k]
+            known = forces if np.isfinite(forces[0, 0]) else None
+            atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=known, dipole=moments[k])
+            yield start + k, atoms
+
+
+def _results(outcomes: dict[int, Atoms | DeltaDFTError]) -> list[Atoms]:
+    """The frames in order. If any failed, raise the first one's error, which then names them and holds the rest."""
+    ordered = [outcomes[index] for index in sorted(outcomes)]
+    finished = {index: outcome for index, outcome in enumerate(ordered) if isinstance(outcome, Atoms)}
+    failed = {index: outcome for index, outcome in enumerate(ordered) if isinstance(outcome, DeltaDFTError)}
+    if not failed:
+        return list(finished.values())
+    for index, atoms in finished.items():
+        atoms.info["input_index"] = index
+    first, *others = failed
+    named = ", ".join(str(index + 1) for index in others[:_MOST_NAMED]) + ", ..." * (len(others) > _MOST_NAMED)
+    error = failed[first]
+    error.args = (f"Frame {first + 1}" + f" (and {len(others)} more: {named})" * bool(others) + f": {error}",)
+    error.finished = list(finished.values())
+    raise error
 
 
 def predict(
@@ -92,45 +156,33 @@ def predict(
     extrapolate: bool = False,
     progress: Progress = silent,
 ) -> list[Atoms]:
-    """Copies of the frames with frozen energies and forces, and the uncertainties in ``info``.
+    """Copies of the frames with frozen energies and forces, and the uncertainties and ``outside`` in ``info``.
 
     ``from_dft`` adds the Δ map to the DFT results that the frames carry, in ``energy_unit`` and that unit per
     Å, and runs no SCF. Results of another level of theory are refused. ``dipoles`` is for mode "direct".
+
+    A frame that fails does not stop the others. The error comes at the end: it names the frames, counted from 1,
+    and its ``finished`` holds the others, each with its "input_index" in ``info``.
     """
     require_choice("mode", mode, MODES)
     if (from_dft and mode != "delta") or (dipoles and (from_dft or mode == "correction")):
         raise OptionError("from_dft goes with mode 'delta' only, and dipoles need mode 'direct' or a new SCF.")
     calculator = DeltaDFT(model, mode, extrapolate=extrapolate)
     frames = [frames] if isinstance(frames, Atoms) else list(frames)
-    groups, results = _groups(calculator, frames), [without_results(atoms.copy()) for atoms in frames]
+    groups = _groups(calculator, frames)
     if mode == "delta" and not from_dft:
-        for place, atoms in enumerate(progress(results, "Predicting")):
-            atoms.calc = calculator
-            atoms.get_forces()
-            results[place] = snapshot(atoms)
-        return results
+        return _results(dict(_with_scf(calculator, frames, progress)))
 
-    warned, ratio = False, calculator.bundle.uncertainty.force_ratio
+    outcomes = {}
     for predictor, members in groups:
-        dft = _stored_dft(predictor, [frames[i] for i in members], energy_unit) if from_dft else None
-        for start in progress(range(0, len(members), _CHUNK), "Predicting"):
-            index = members[start : start + _CHUNK]
-            positions = np.array([frames[i].positions for i in index])
-            maps = predictor(positions, "direct" if mode == "direct" else "correction")
-            if maps.doubt.max() > 1 and not warned:
-                warned, k = True, int(np.argmax(maps.doubt > 1))
-                _report_outside(calculator, predictor, frames[index[k]], index[k], float(maps.doubt[k]))
-            moments = predictor.dipoles(positions) if dipoles else [None] * len(index)
-            for k, atoms in enumerate(results[i] for i in index):
-                energy, forces, deviation = float(maps.energy[k]), maps.forces[k], float(maps.uncertainty[k])
-                atoms.info |= {"energy_uncertainty": deviation, "force_uncertainty": ratio * deviation}
-                atoms.info["outside"] = bool(maps.doubt[k] > 1)
-                if dft:
-                    atoms.info |= {"dft_energy": float(dft[0][start + k]), "correction": energy}
-                    energy, forces = energy + dft[0][start + k], forces + dft[1][start + k]
-                known = forces if np.isfinite(forces[0, 0]) else None
-                atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=known, dipole=moments[k])
-    return results
+        alike = [frames[index] for index in members]
+        dft = _stored_dft(predictor, alike, energy_unit) if from_dft else None
+        for place, outcome in _with_maps(calculator, predictor, alike, dft, dipoles, progress):
+            outcomes[members[place]] = outcome
+    if any(isinstance(outcome, Atoms) and outcome.info["outside"] for outcome in outcomes.values()):
+        message = "Some frames lie outside the model's training data. They are marked `outside`, and are less accurate."
+        warnings.warn(message, ExtrapolationWarning, stacklevel=2)
+    return _results(outcomes)
 
 
 def write_density(
@@ -140,6 +192,7 @@ def write_density(
     from ..engine.density import density_at
 
     require_positive(spacing=spacing, margin=margin)
+    check_output(path, DENSITY, [model])
     calculator = DeltaDFT(model, "direct")
     calculator.get_potential_energy(atoms)
     field = calculator.bundle.field

@@ -13,7 +13,9 @@ from typing import Any
 from joblib.externals.loky import ProcessPoolExecutor
 
 from ..errors import ResourceError
+from ..resources import require_memory
 
+_DASK_KILLS_AT = 0.95  # of a worker's memory limit
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -61,8 +63,8 @@ class LocalWorkers(ThreadPoolExecutor):
 
 
 @contextmanager
-def dask_workers(address: str) -> Iterator[Executor]:
-    """The workers of a running Dask scheduler."""
+def dask_workers(address: str, needed_GB: float = 0.0) -> Iterator[Executor]:
+    """The workers of a running Dask scheduler, unless Dask would kill one for using the memory that is needed."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -72,4 +74,8 @@ def dask_workers(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise ResourceError(f"No Dask scheduler answers at {address}. Check that it is running.") from error
     with client:
+        for worker in client.scheduler_info()["workers"].values():
+            if limit := worker["memory_limit"]:
+                remedy = "Start the workers with a higher --memory-limit: by default each gets one core's share."
+                require_memory(1e9 * needed_GB, "A calculation on a Dask worker", remedy, _DASK_KILLS_AT * limit / 1e9)
         yield client.get_executor(pure=False)

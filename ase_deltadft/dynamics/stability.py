@@ -1,0 +1,51 @@
+"""Which time steps can follow a molecule's fastest vibration, and how a run with a longer one blows up."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from ase import Atoms, units
+
+from ..calculator import DeltaDFT
+from ..numerics.minimise import hessian, minimise
+
+# As shares of the fastest vibration's period. Verlet is unstable past 1 / π, and anharmonicity brings that nearer.
+UNSTABLE_STEP, SAFE_STEP = 1 / np.pi, 1 / 6
+
+
+def fastest_period(atoms: Atoms, fast: Any) -> float:
+    """In ASE's time, at the nearest minimum of the ``fast`` calculator, among the motions that constraints allow."""
+    probe = atoms.copy()
+
+    def evaluate(positions: np.ndarray) -> tuple[float, np.ndarray]:
+        if isinstance(fast, DeltaDFT) and fast.mode == "direct":
+            return fast.predictor(atoms).energy_and_forces(positions)
+        probe.positions = positions
+        return fast.get_potential_energy(probe), fast.get_forces(probe)
+
+    if isinstance(fast, DeltaDFT):
+        fast.predictor(atoms).check(atoms.positions)
+    minimum = minimise(evaluate, atoms.get_positions(), 0.05, steps=100)[0]
+    curvature = hessian(lambda stack: np.array([evaluate(p)[1] for p in stack]), minimum, step=5e-3)
+    roots = np.repeat(atoms.get_masses() ** 0.5, 3)
+    probe.positions, allowed = minimum, []
+    for momenta in np.diag(roots):
+        probe.set_momenta(momenta.reshape(-1, 3))
+        allowed.append(probe.get_momenta().ravel() / roots**2)
+    highest = np.linalg.eigvalsh(np.array(allowed) @ curvature @ np.transpose(allowed))[-1]
+    return float(2 * np.pi / np.sqrt(max(highest, 1e-6)))
+
+
+def too_long(name: str, step: float, period: float, remedy: str) -> str:
+    """The sentences that blame a step, such as the "time step". Both times are in ASE's unit."""
+    return (
+        f"The {name} of {step / units.fs:.3g} fs is too long for the fastest vibration, whose period is "
+        f"{period / units.fs:.2f} fs. {remedy}"
+    )
+
+
+def blow_up_energy(atoms: Atoms, temperature_K: float) -> float:
+    """A total energy that a sound run from here never reaches, by a thermostat's heat or by its own errors."""
+    thermal = 3 * len(atoms) * units.kB * temperature_K
+    return float(atoms.get_total_energy() + atoms.get_kinetic_energy() + 5 * thermal + 1.0)
