@@ -8,10 +8,13 @@ from ase.calculators.calculator import Calculator
 from ase.constraints import FixAtoms, FixBondLengths, FixCom, FixInternals, Hookean
 from ase.md.verlet import VelocityVerlet
 from conftest import xtb
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
 from scipy import stats
 
 import ase_deltadft as dd
 from ase_deltadft.dynamics.verlet import thermalise
+from ase_deltadft.plots import plot_md
 from ase_deltadft.units import KCAL_MOL
 
 FS = units.fs
@@ -211,3 +214,15 @@ def test_a_sound_run_that_leaves_the_data_is_not_blamed_on_its_step(water):
     with pytest.raises(dd.ExtrapolationError, match=r"^The geometry is outside.*saved in run.uncertain.xyz"):
         dd.run_md("water", water, "run.traj", method="direct", thermostat=False, timestep_fs=0.25)
     assert ase.io.read("run.uncertain.xyz").get_distance(0, 1) > 1.2
+
+
+@pytest.mark.filterwarnings("ignore::ase_deltadft.ExtrapolationWarning")
+def test_a_run_outside_the_data_is_marked_plotted_and_can_go_on(water):
+    water.set_distance(0, 1, 2.3, fix=0)
+    water.info["md"] = "of the run that this frame was taken from"
+    for time_ps in (0.001, 0.002):
+        result = dd.run_md("water", water, "run.traj", time_ps=time_ps, timestep_fs=1)
+    assert result.resumed_from == 1 and len(ase.io.read(result.uncertain, ":")) == 2
+    assert all(frame.info["outside"] for frame in ase.io.read("run.traj", ":"))
+    plot_md("run.traj", "run.png")
+    assert np.isclose(imread("run.png")[..., :3], to_rgb("crimson"), atol=0.01).all(axis=-1).any()

@@ -13,6 +13,7 @@ from ase import Atoms, units
 
 from ..calculator import DeltaDFT
 from ..errors import ExtrapolationError, OptionError, StructureError, require_choice, require_positive
+from ..structure import STATE_KEYS
 from .stability import SAFE_STEP, fastest_period, too_long
 from .verlet import Verlet
 
@@ -121,7 +122,8 @@ class RESPA(Verlet):
             if not self.shortened_steps:
                 logger.warning("The fast surface is uncertain here. Such steps run on the full surface instead.")
             self.shortened_steps += 1
-            self.uncertain_frames.append(Atoms(atoms.numbers, atoms.positions, info=atoms.info))
+            state = {key: atoms.info[key] for key in STATE_KEYS if key in atoms.info}
+            self.uncertain_frames.append(Atoms(atoms.numbers, atoms.positions, info=state))
             atoms.positions, atoms.arrays["momenta"][:] = start
         for kick in noise:
             full = self._advance(self._forces, full, inner, kick)
