@@ -13,6 +13,8 @@ _MODULES = {
     "conformers.scan": ["scan_torsion"],
     "conformers.search": ["search_conformers"],
     "data.dataset": ["DataSet"],
+    "data.drawings": ["structure_from_smiles"],
+    "data.reading": ["read_molecule", "read_structures"],
     "dynamics.respa": ["RESPA"],
     "dynamics.run": ["run_md"],
     "errors": [

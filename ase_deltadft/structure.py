@@ -81,8 +81,8 @@ def _whole_number(name: str, value: object) -> int:
 def _agreed(name: str, values: set[int]) -> int | None:
     if len(values) > 1:
         raise StructureError(
-            f"The {name} is stated as both {' and '.join(map(str, sorted(values)))}. Make the options, "
-            "atoms.info and the initial charges and magnetic moments agree."
+            f"The {name} is stated as both {' and '.join(map(str, sorted(values)))}. Make the options agree with "
+            "the file, or with atoms.info and the initial charges and magnetic moments."
         )
     return values.pop() if values else None
 
@@ -111,6 +111,11 @@ def resolve_state(atoms: Atoms, charge: int | None = None, spin: int | None = No
     """Charge and spin from the options and the structure. Unstated, it is neutral and closed-shell."""
     stated_charge, stated_spin = stated_state(atoms, charge or 0)
     charge = _agreed("charge", {x for x in (charge, stated_charge) if x is not None}) or 0
+    if spin is None and stated_spin is None and atoms.info.get("radical_electrons"):
+        raise StructureError(
+            f"{formula(atoms.numbers)} is drawn with {atoms.info['radical_electrons']} radical electrons, which may "
+            "be paired or not. State the number of unpaired ones with --spin: 0 for a singlet, 2 for a triplet."
+        )
     spin = _agreed("spin (unpaired electrons)", {x for x in (spin, stated_spin) if x is not None}) or 0
     electrons = int(atoms.numbers.sum()) - charge
     if not 0 <= spin <= electrons or (electrons + spin) % 2:

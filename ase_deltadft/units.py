@@ -1,8 +1,10 @@
 """Units that users may declare. Inside the package all is eV, Å and ASE time."""
 
+import re
+
 from ase import units
 
-from .errors import require_choice
+from .errors import OptionError, require_choice
 
 KCAL_MOL: float = units.kcal / units.mol
 
@@ -43,3 +45,14 @@ def length_factor(unit: str) -> float:
     """The size of a length unit in Å."""
     require_choice("length unit", canonical_unit(unit), LENGTH_UNITS)
     return LENGTH_UNITS[canonical_unit(unit)]
+
+
+def force_factor(unit: str) -> float:
+    """The size in eV/Å of a force unit such as ``hartree/bohr``, ``kcal/(mol Å)`` or ``au``."""
+    plain = unit.lower().strip()
+    if plain.replace(".", "") == "au":
+        plain = "hartree/bohr"
+    energy, _, length = re.sub(r"(?:[/()*·_ ]|per)+", "/", plain).strip("/").rpartition("/")
+    if canonical_unit(energy) not in ENERGY_UNITS or canonical_unit(length) not in LENGTH_UNITS:
+        raise OptionError(f"Unknown force unit {unit!r}. Write an energy over a length, such as hartree/bohr or eV/Å.")
+    return energy_factor(energy) / length_factor(length)

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ase_deltadft as dd
+from ase_deltadft.data.formats import read_frames
 from ase_deltadft.data.frames import Frame
-from ase_deltadft.data.reading import read_frames, stated_energy
+from ase_deltadft.data.reading import stated_energy
 from ase_deltadft.data.table import read_table
 from ase_deltadft.units import KCAL_MOL
 
@@ -219,10 +220,10 @@ def test_broken_xyz_files_name_the_place(frames, spoil, message):
 
 def test_ambiguous_or_short_tables(frames):
     ase.io.write("water.xyz", [frame.to_atoms() for frame in frames])
-    Path("two.csv").write_text("hf,ccsd(t)\n" + "".join(f"{e + 1},{e}\n" for e in arrays(frames)[2]))
+    Path("two.csv").write_text("hf,ccsd(t)/tz (kcal/mol)\n" + "".join(f"{e + 1},{e}\n" for e in arrays(frames)[2]))
     with pytest.raises(dd.DataError, match="--energy-key"):
         check("water.xyz", frames, energies="two.csv", **KCAL)
-    check("water.xyz", frames, energies="two.csv", energy_key="CCSD(T)", **KCAL)
+    check("water.xyz", frames, energies="two.csv", energy_key="CCSD(T)/TZ", **KCAL)
     for rows, message in (("1,(76.1)\n2,(76.2)", "no column of decimal"), ("1,#REF!\n2,-76.2\n3,-76.3", "line 1")):
         Path("odd.csv").write_text(rows)
         with pytest.raises(dd.DataError, match=message):

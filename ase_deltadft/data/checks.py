@@ -10,10 +10,20 @@ from ase.data import covalent_radii
 from ..errors import DataError, LevelError
 from ..levels import DFTLevel
 from ..structure import distances
-from ..units import ENERGY_UNITS, KCAL_MOL, LENGTH_UNITS
+from ..units import ENERGY_UNITS, KCAL_MOL, LENGTH_UNITS, force_factor
 from .frames import Frame, by_formula
 
 _COMMON = ("hartree", "ev", "kcal/mol", "kj/mol")
+_COMMON_FORCE_UNITS = (
+    "eV/angstrom",
+    "hartree/bohr",
+    "hartree/angstrom",
+    "eV/bohr",
+    "kcal/mol/angstrom",
+    "kJ/mol/angstrom",
+    "kJ/mol/nm",
+)
+_LEAST_FORCE = 0.8  # eV/Å; near a minimum, two methods' forces have nothing in common
 _LEAST_SPREAD = 0.03  # eV; below this, two methods need not agree on the order of the frames
 
 
@@ -58,6 +68,22 @@ def check_energies(energies: np.ndarray, reference: np.ndarray, unit: str | None
         likely = _nearest(ENERGY_UNITS, ENERGY_UNITS[unit] / ratio, 1.45)
         remedy = f"They fit {likely}, not {unit}: use --energy-unit {likely}." if likely else "Check the energy unit."
     raise DataError(f"{found} {remedy}")
+
+
+def check_forces(forces: np.ndarray, reference: np.ndarray, unit: str, method: str) -> None:
+    """Refuse forces, read in ``unit``, that are unlike those of another ``method``. Both are flat arrays in eV/Å."""
+    if reference.std() < _LEAST_FORCE:
+        return
+    if not forces.any() or np.corrcoef(forces, reference)[0, 1] < 0.4:
+        raise DataError(
+            f"The forces do not point as the {method} forces of their structures do. Check that they are forces, "
+            "and neither gradients nor velocities. Gradients are read from a column named `gradient`."
+        )
+    ratio = forces.std() / reference.std()
+    if abs(np.log(ratio)) > np.log(1.55):
+        likely = _nearest({name: force_factor(name) for name in _COMMON_FORCE_UNITS}, force_factor(unit) / ratio, 1.35)
+        remedy = f"They fit {likely}: use --force-unit {likely}." if likely else "Check the force unit."
+        raise DataError(f"Read in {unit}, the forces are {ratio:.3g} times as large as the {method} forces. {remedy}")
 
 
 def _check_one_level(name: str, frames: Sequence[Frame], deltas: np.ndarray, method: str) -> None:

@@ -12,7 +12,8 @@ from statistics import median_low
 import numpy as np
 
 from ..errors import DataError
-from .text import energy_unit_in, number, read_lines
+from .choosing import Wanted, choose_energy, energy_candidates
+from .text import distinct_name, energy_unit_in, number, read_lines
 
 _MISSING = {"", "nan", "na", "n/a", "none", "null", "-", "failed", "#n/a"}
 _ID_HEADINGS = {
@@ -26,6 +27,8 @@ _ID_HEADINGS = {
     "no",
     "step",
     "file",
+    "filename",
+    "job",
     "name",
     "structure",
 }
@@ -33,12 +36,29 @@ _ID_HEADINGS = {
 
 @dataclass(frozen=True)
 class EnergyTable:
-    """Energies, NaN where a cell is empty, with the frame numbers and the unit that the file states."""
+    """Energies, NaN where a cell is empty, with the frame numbers and the unit that the file states.
+
+    ``other_columns`` hold the cells that may name a row's file.
+    """
 
     path: Path
     energies: np.ndarray
     ids: list[int] | None
+    heading: str
     unit: str | None
+    other_columns: list[tuple[str, ...]]
+
+    def for_files(self, files: Sequence[Path]) -> np.ndarray | None:
+        """One energy a file, if a column names the files. It is NaN for a file that has no row."""
+        stems = [file.stem for file in files]
+        for cells in self.other_columns:
+            named = [cell if cell in stems else Path(cell.replace("\\", "/")).stem for cell in cells]
+            if set(named) & set(stems) and not all(number(cell) is not None for cell in set(cells) - set(stems)):
+                if len(set(named)) < len(named) or len(set(stems)) < len(stems):
+                    raise DataError(f"The file names in {self.path} do not tell all files apart. Make them unique.")
+                by_name = dict(zip(named, self.energies, strict=True))
+                return np.array([by_name.get(stem, np.nan) for stem in stems])
+        return None
 
     def for_frames(self, frame_ids: Sequence[int | None]) -> np.ndarray:
         """One energy a structure: by the structures' own numbers where both have them, otherwise in order."""
@@ -81,22 +101,31 @@ def _with_decimal_point(cell: str) -> str:
     return cell
 
 
-def _energy_column(path: Path, headings: list[str], rows: list[list[str]], wanted: str | None) -> int:
+def _energy_column(path: Path, headings: list[str], rows: list[list[str]], wanted: Wanted) -> int:
     columns = list(zip(*rows, strict=True))
-    numeric = [c for c, cells in enumerate(columns) if any(number(cell) is not None for cell in cells)]
-    if wanted is not None:
-        names = [(heading, re.split(r"\s*[(\[]", heading)[0], str(c + 1)) for c, heading in enumerate(headings)]
-        found = [c for c in numeric if wanted.lower() in names[c]]
-    else:
-        found = [c for c in numeric if headings[c] not in _ID_HEADINGS]
-        found = [c for c in found if not all(cell.isdecimal() for cell in columns[c] if cell)]
-        if not found:
-            raise DataError(f"{path} has no column of decimal numbers, such as -76.3421: a row is {rows[0]}.")
-        found = [c for c in found if re.match(r".*energ|e\b|e_", headings[c])] or found
-    if len(found) != 1:
-        listed = ", ".join(repr(headings[c] or str(c + 1)) for c in numeric)
-        raise DataError(f"{path} has the numeric columns {listed}. Name the energies with --energy-key.")
-    return found[0]
+    numeric: dict[str, int] = {}  # by heading, or by number where there is none
+    for c, cells in enumerate(columns):
+        if any(number(cell) is not None for cell in cells):
+            numeric[distinct_name(headings[c] or str(c + 1), numeric)] = c
+    if wanted.energy_key is not None:
+        key = wanted.energy_key.lower()
+        found = [c for name, c in numeric.items() if key in (name, str(c + 1))]
+        found = found or [c for name, c in numeric.items() if key == re.sub(r"\s*[(\[][^(\[]*$", "", name)]
+        if len(found) != 1:
+            listed = ", ".join(map(repr, numeric))
+            raise DataError(f"{path} has the numeric columns {listed}. Name one of them with --energy-key.")
+        return found[0]
+    examples = {
+        name: next(value for cell in columns[c] if (value := number(cell)) is not None)
+        for name, c in numeric.items()
+        if name not in _ID_HEADINGS and not all(cell.isdecimal() for cell in columns[c] if cell)
+    }
+    if (chosen := choose_energy(energy_candidates(examples, examples), wanted, path)) is None:
+        raise DataError(
+            f"{path} has no column of decimal numbers that could be energies, such as -76.3421: a row is {rows[0]}. "
+            "Name the column with --energy-key."
+        )
+    return numeric[chosen]
 
 
 def _ids(headings: list[str], rows: list[list[str]], energy: int) -> list[int] | None:
@@ -109,9 +138,8 @@ def _ids(headings: list[str], rows: list[list[str]], energy: int) -> list[int] |
     return None
 
 
-def read_table(path: Path, column: str | None = None) -> EnergyTable:
-    """``column`` is a heading, or a column's number from 1. It is needed only where several could be meant."""
-    lines = read_lines(path)
+def _layout(path: Path, lines: list[str]) -> tuple[list[str], dict[int, list[str]], list[str]]:
+    """The headings in lower case, the rows by their index in ``lines``, and the lines above the rows."""
     cells = _split(path, [line.lstrip("#") if line.startswith("#") else line for line in lines])
     filled = [i for i, row in enumerate(cells) if any(row)]
 
@@ -134,14 +162,24 @@ def read_table(path: Path, column: str | None = None) -> EnergyTable:
     body = [i for i in filled if first <= i <= data[-1] and not lines[i].startswith("#")]
     body = [i for i in body if not above or cells[i] != cells[above[-1]]]
     count = max(map(width, body))
-    rows = [(cells[i] + [""] * count)[:count] for i in body]
+    rows = {i: (cells[i] + [""] * count)[:count] for i in body}
     heading_row = cells[above[-1]] if above and width(above[-1]) == count else []
     headings = [cell.lower().strip() for cell in (heading_row + [""] * count)[:count]]
-    chosen = _energy_column(path, headings, rows, column)
-    for i, row in zip(body, rows, strict=True):
+    return headings, rows, [lines[i] for i in (above[:-1] if heading_row else above)]
+
+
+def read_table(path: Path, wanted: Wanted | None = None) -> EnergyTable:
+    """The column of the wanted energies. Its ``energy_key`` is a heading, or a column's number from 1."""
+    if not path.is_file():
+        raise DataError(f"There is no file {path}.")
+    headings, rows_by_line, title = _layout(path, read_lines(path))
+    rows = list(rows_by_line.values())
+    chosen = _energy_column(path, headings, rows, wanted or Wanted())
+    for i, row in rows_by_line.items():
         if number(row[chosen]) is None and row[chosen].lower() not in _MISSING:
             raise DataError(f"{path}, line {i + 1}: expected an energy, found {row[chosen]!r}. Write a number or nan.")
     energies = np.array([np.nan if (value := number(row[chosen])) is None else value for row in rows])
-    elsewhere = [*(lines[i] for i in above), *(" ".join(row[chosen + 1 : chosen + 2]) for row in rows)]
+    elsewhere = [*title, *(" ".join(row[chosen + 1 : chosen + 2]) for row in rows)]
     unit = energy_unit_in(headings[chosen]) or energy_unit_in(" ".join(elsewhere))
-    return EnergyTable(path, energies, _ids(headings, rows, chosen), unit)
+    others = [cells for c, cells in enumerate(zip(*rows, strict=True)) if c != chosen]
+    return EnergyTable(path, energies, _ids(headings, rows, chosen), headings[chosen], unit, others)

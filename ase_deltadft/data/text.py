@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from ase.io.formats import open_with_compression
@@ -35,3 +36,13 @@ def energy_unit_in(text: str) -> str | None:
     """The energy unit that a heading or comment names, if it names exactly one."""
     found = {canonical_unit(word) for word in _ENERGY_UNIT.findall(text)} & set(ENERGY_UNITS)
     return found.pop() if len(found) == 1 else None
+
+
+def without_units(text: str) -> str:
+    """A heading or key without the energy unit that it names."""
+    return _ENERGY_UNIT.sub(" ", text)
+
+
+def distinct_name(name: str, taken: Collection[str]) -> str:
+    """The name of a key or heading, numbered if it is a repeat, so that neither hides the other."""
+    return next(new for new in (name, *(f"{name} #{n}" for n in range(2, len(taken) + 2))) if new not in taken)
