@@ -65,6 +65,15 @@ def test_no_column_is_taken_by_position_or_habit(headings):
     assert list(read_table(Path("energies.csv"), Wanted(CC, energy_key="2")).energies) == [second, second]
 
 
+def test_headings_survive_an_empty_column_a_row_of_units_and_a_bad_first_row():
+    Path("energies.csv").write_text("E_HF,CCSD(T)\n-76.01,\n-76.02,\n")
+    with pytest.raises(dd.DataError, match="named 'e_hf'"):
+        read_table(Path("energies.csv"), Wanted(CC))
+    Path("energies.csv").write_text("E_HF,CCSD(T)\n(eV),(Eh)\n#DIV/0!,-76.31\n-2068.1,-76.32\n-2068.2,-76.33\n")
+    table = read_table(Path("energies.csv"), Wanted(CC))
+    assert (list(table.energies), table.unit) == ([-76.31, -76.32, -76.33], "hartree")
+
+
 @pytest.mark.parametrize(
     "comment",
     [

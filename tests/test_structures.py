@@ -188,7 +188,7 @@ def test_mol2_without_hydrogens():
         ("a.sdf", "$$$$\n".join(Chem.MolToMolBlock(in_3d(s)) for s in ("CCO", "COC")), "are isomers"),
         ("a.sdf", Chem.MolToMolBlock(in_3d("CC", [2, 5])), "open valences at C1, C2"),
         ("a.sdf", drawn("CO") + "$$$$\n" + drawn("CO")[:-90], "Record 2 .* not a whole molfile"),
-        ("a.pdb", Chem.MolToPDBBlock(in_3d("CC=O", "all"), flavor=2), "neither hydrogens nor bond orders"),
+        ("a.pdb", Chem.MolToPDBBlock(in_3d("CC=O", "all"), flavor=2 | 8), "neither hydrogens nor bond orders"),
         ("a.gjf", "# HF\n\nwater\n\n0 1\n" + ZMATRIX, "complete Z-matrix"),
         ("a.gjf", "# HF\n\nwater\n\n0 1\n" + ROWS.replace("\nH -", "\n\nH -"), "empty line among its atoms"),
         ("a.gjf", "# HF\n\nwater\n\n0 1\n" + ROWS.replace("H -", "H-Bq -"), "Ghost atoms"),
@@ -227,7 +227,7 @@ def test_a_built_geometry_takes_no_energies():
     ],
 )
 def test_conformers_written_as_sdf_are_read_back(name, info, smiles):
-    atoms = molecule(name, magmoms=None, info=info | {"population": 0.25})
+    atoms = molecule(name, info=info | {"population": 0.25})
     atoms.set_initial_magnetic_moments(None)
     atoms[-1].mass = 2.0141 if atoms[-1].symbol == "H" else atoms[-1].mass
     atoms.calc = SinglePointCalculator(atoms, energy=-1234.5)

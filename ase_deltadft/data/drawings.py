@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ase import Atoms
 from rdkit import Chem, rdBase
-from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
-from rdkit.Chem.EnumerateStereoisomers import EnumerateStereoisomers, StereoEnumerationOptions
+from rdkit.Chem import rdDistGeom, rdEnumerateStereoisomers, rdForceFieldHelpers
 
 from ..errors import DataError, StructureError
 from ..structure import MAX_ATOMS
@@ -52,30 +52,35 @@ def _mirror_image(molecule: Chem.Mol) -> Chem.Mol:
     return mirrored
 
 
-def _only_stereoisomer(molecule: Chem.Mol, source: object) -> str:
-    """Its SMILES. Mirror images have the same energies, so only the choice among diastereomers must be stated."""
-    options = StereoEnumerationOptions(tryEmbedding=True, maxIsomers=32, rand=_SEED)
-    isomers = list(EnumerateStereoisomers(Chem.RemoveHs(molecule), options)) or [molecule]
+def _only_stereoisomer(molecule: Chem.Mol, source: object) -> str | None:
+    """Its SMILES, or ``None`` if no stereoisomer can be built.
+
+    Mirror images have the same energies, so only the choice among diastereomers must be stated.
+    """
+    options: Any = rdEnumerateStereoisomers.StereoEnumerationOptions()
+    options.tryEmbedding, options.maxIsomers, options.randomSeed = True, 32, _SEED
+    enumerator = rdEnumerateStereoisomers.StereoisomerEnumerator(Chem.RemoveHs(molecule), options)
+    isomers = list(iter(enumerator.next, None))
     names = sorted({max(Chem.MolToSmiles(isomer), Chem.MolToSmiles(_mirror_image(isomer))) for isomer in isomers})
     if len(names) > 1:
         raise StructureError(
             f"{source} leaves its stereochemistry open: it could be {' or '.join(names[:4])}. State which, with "
             "wedges or in the SMILES, or give a 3D structure."
         )
-    return names[0]
+    return names[0] if names else None
 
 
 def embedded(molecule: Chem.Mol, source: object) -> Atoms:
     """With all hydrogens, in the lowest of a few force-field conformers. ``info["built_from"]`` is its SMILES."""
     if (pieces := len(Chem.GetMolFrags(molecule))) > 1:
         raise StructureError(
-            f"{source} has {pieces} separate molecules, and does not say how they lie. Keep one, or give a 3D structure."
+            f"{source} has {pieces} separate molecules, but not how they lie. Keep one, or give a 3D structure."
         )
     whole = Chem.AddHs(molecule)
     if whole.GetNumAtoms() > MAX_ATOMS or any(atom.GetAtomicNum() == 0 for atom in whole.GetAtoms()):
         raise StructureError(f"{source} has an R group, or over {MAX_ATOMS} atoms. Give one whole, small molecule.")
     name = _only_stereoisomer(molecule, source)
-    if not rdDistGeom.EmbedMultipleConfs(whole, _CONFORMERS, randomSeed=_SEED):
+    if name is None or not rdDistGeom.EmbedMultipleConfs(whole, _CONFORMERS, randomSeed=_SEED):
         raise StructureError(f"RDKit finds no 3D structure for {source}. Check its stereochemistry, or give one.")
     if rdForceFieldHelpers.MMFFHasAllMoleculeParams(whole):
         outcomes = rdForceFieldHelpers.MMFFOptimizeMoleculeConfs(whole, maxIters=2000)

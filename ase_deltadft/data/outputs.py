@@ -68,7 +68,7 @@ def _parse(job: str, program: Program) -> Iterator[tuple[int, Any]]:
 
 def _latest(parser: Any, *attributes: str) -> Any:
     """The last entry of the first of these lists that the parser has filled."""
-    return next((values[-1] for name in attributes if len(values := getattr(parser, name, ()))), None)
+    return next((values[-1] for name in attributes if len(values := getattr(parser, name, []))), None)
 
 
 def _state(parser: Any, program: Program, text: str, protons: int) -> dict[str, int]:
@@ -196,8 +196,11 @@ def read_other_output(text: str) -> list[Atoms]:
     """The geometries in the output of any other program that cclib knows. Its energies are not verified."""
     from cclib.io.ccio import guess_filetype
 
+    parser: Any = guess_filetype(io.StringIO(text))
+    if parser is None:
+        return []
     try:
-        parsed = guess_filetype(io.StringIO(text))(io.StringIO(text), loglevel=logging.CRITICAL).parse()
+        parsed = parser(io.StringIO(text), loglevel=logging.CRITICAL).parse()
         state = {"charge": int(parsed.charge), "multiplicity": int(parsed.mult)}
         name = parsed.metadata["package"]
         step = Step(name, fault=f"the method of this {name} job cannot be verified")

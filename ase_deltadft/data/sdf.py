@@ -49,7 +49,9 @@ def _record(atoms: Atoms) -> str:
     spin = (int(atoms.numbers.sum()) - charge) % 2 if stated_spin is None else stated_spin
     molecule = _with_bond_orders(atoms, charge, spin)
     molecule.SetProp("_Name", formula(atoms.numbers))
-    fields = {k: v for k, v in atoms.info.items() if isinstance(v, Real | str) and k not in STATE_KEYS}
+    fields: dict[str, object] = {
+        k: v for k, v in atoms.info.items() if isinstance(v, Real | str) and k not in STATE_KEYS
+    }
     fields |= {"charge": charge, "multiplicity": spin + 1}
     if atoms.calc is not None and "energy" in atoms.calc.results:
         fields |= {"energy": atoms.calc.results["energy"], "energy_unit": "eV"}

@@ -40,7 +40,7 @@ class Source:
 
 def _without_unlabelled(source: Source) -> Source:
     """An output also prints geometries that it has no wanted energy for, such as those of a cheaper optimisation."""
-    kept = np.flatnonzero(np.isfinite([labels.energies for labels in source.labels.values()]).any(axis=0))
+    kept = np.flatnonzero(np.isfinite([labels.energies for labels in source.labels.values()]).any(axis=0)).tolist()
     labels = {
         kind: replace(
             own, energies=own.energies[kept], forces={k: own.forces[i] for k, i in enumerate(kept) if i in own.forces}

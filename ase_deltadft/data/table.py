@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import DataError
 from .choosing import Wanted, choose_energy, energy_candidates
-from .text import distinct_name, energy_unit_in, number, read_lines
+from .text import distinct_name, energy_unit_in, number, read_lines, without_units
 
 _MISSING = {"", "nan", "na", "n/a", "none", "null", "-", "failed", "#n/a"}
 _ID_HEADINGS = {
@@ -138,6 +138,19 @@ def _ids(headings: list[str], rows: list[list[str]], energy: int) -> list[int] |
     return None
 
 
+def _headings(above: list[list[str]], filled: int, cells: int) -> tuple[list[str], int]:
+    """The headings of the ``filled`` columns in lower case, and how many of the rows ``above`` the table hold them.
+
+    A row has ``cells`` cells, the empty ones at its end included. A row of units may lie below the headings.
+    """
+    only_units = len(above) > 1 and not re.search(r"\w", without_units(" ".join(above[-1])))
+    own = above[-2:] if only_units else above[-1:]
+    if not own or not filled <= max(c for c, cell in enumerate(own[0]) if cell) + 1 <= max(filled, cells):
+        return [""] * filled, 0
+    columns = zip(*((row + [""] * filled)[:filled] for row in own), strict=True)
+    return [" ".join(cell for cell in column if cell != "-").lower().strip() for column in columns], len(own)
+
+
 def _layout(path: Path, lines: list[str]) -> tuple[list[str], dict[int, list[str]], list[str]]:
     """The headings in lower case, the rows by their index in ``lines``, and the lines above the rows."""
     cells = _split(path, [line.lstrip("#") if line.startswith("#") else line for line in lines])
@@ -154,18 +167,18 @@ def _layout(path: Path, lines: list[str]) -> tuple[list[str], dict[int, list[str
     if not data:
         raise DataError(f"{path} holds no numbers. Expected one energy a row.")
     # A title may hold a number too, so the table starts at the first row with no more words than
-    # most, or that begins with a frame number.
+    # most, or that is as wide as the last and has a frame number or a decimal number.
     words = {i: sum(number(cell) is None and cell.lower() not in _MISSING for cell in cells[i]) for i in data}
     usual = median_low(words.values())
-    first = next(i for i in data if words[i] <= usual or (cells[i][0].isdecimal() and width(i) == width(data[-1])))
+    row_like = {i for i in data if cells[i][0].isdecimal() or any("." in c and number(c) for c in cells[i])}
+    first = next(i for i in data if words[i] <= usual or (i in row_like and width(i) == width(data[-1])))
     above = [i for i in filled if i < first]
     body = [i for i in filled if first <= i <= data[-1] and not lines[i].startswith("#")]
     body = [i for i in body if not above or cells[i] != cells[above[-1]]]
     count = max(map(width, body))
     rows = {i: (cells[i] + [""] * count)[:count] for i in body}
-    heading_row = cells[above[-1]] if above and width(above[-1]) == count else []
-    headings = [cell.lower().strip() for cell in (heading_row + [""] * count)[:count]]
-    return headings, rows, [lines[i] for i in (above[:-1] if heading_row else above)]
+    headings, heading_lines = _headings([cells[i] for i in above], count, len(cells[first]))
+    return headings, rows, [lines[i] for i in above[: len(above) - heading_lines]]
 
 
 def read_table(path: Path, wanted: Wanted | None = None) -> EnergyTable:

@@ -70,8 +70,8 @@ def _blocks(path: Path) -> Iterator[tuple[int, str, list[str]]]:
             )
         count, at, comment = int(cells[start][0]), at + 1, ""
         # A comment of four numbers looks like an atom, but is one line too many.
-        spare = at + count < len(filled) and atoms[filled[at + count]]
-        spare = spare and (cells[filled[at]][0].isdecimal() or cells[filled[at]][0] == "t")
+        one_more = at + count < len(filled) and atoms[filled[at + count]]
+        spare = one_more and (cells[filled[at]][0].isdecimal() or cells[filled[at]][0] == "t")
         if at < len(filled) and (not atoms[filled[at]] or (spare and filled[at] == start + 1)):
             comment, at = lines[filled[at]], at + 1
         own = filled[at : at + count]
