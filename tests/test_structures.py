@@ -77,6 +77,7 @@ def in_3d(smiles, dropped=()):
         ("a.inp", "! HF\n* xyzfile 1 2 beside.xyz\n"),
         ("a.mol2", MOL2.format("O.3", "H", "H")),
         ("a.mol2", MOL2.format("oh", "ho", "ho")),
+        ("coord", "$coord angs\n0 0 0 o\n0.96 0 0 h\n-0.240365 0.929422 0 h\n$eht charge=1\n$end\n"),
         ("coord", "$coord\n0 0 0 o\n1.814137 0 0 h\n-0.454224 1.756353 0 h\n$eht charge=1 unpaired=1\n$end\n"),
     ],
 )

@@ -9,14 +9,14 @@ from pathlib import Path
 import ase.db
 import ase.io
 import numpy as np
-from ase import Atoms
+from ase import Atoms, units
 from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 
 from ..errors import DataError, DeltaDFTError
 from ..files import PathLike
 from .arrays import read_arrays
 from .inputs import is_orca_input, read_gaussian_input, read_orca_input, turbomole_state
-from .outputs import read_other_output, read_output
+from .jobs import read_other_output, read_output
 from .programs import program_of
 from .text import read_lines
 from .xyz import read_xyz
@@ -75,7 +75,8 @@ def _through_ase(path: Path, kind: str) -> list[Atoms]:
             atoms.info |= {"energy": atoms.calc.results["energy"], "usual_energy_unit": "ev"}
         if kind == "cube":
             atoms.cell, atoms.pbc = None, False
-    return frames if kind in _ASE_CONTAINERS else _converted(frames)
+    is_output = kind not in _ASE_CONTAINERS and any(atoms.calc for atoms in frames)
+    return _converted(frames) if is_output or kind in ("cube", "turbomole") else frames
 
 
 def _ase_format(path: Path) -> str | None:
@@ -106,6 +107,7 @@ def _by_content(path: Path, suffix: str) -> list[Atoms]:
     if re.search(r"^\$coord", text, re.M) and kind != "turbomole-gradient":
         frames = _through_ase(path, "turbomole")
         frames[0].info |= turbomole_state(text)
+        frames[0].positions /= units.Bohr if re.search(r"^\$coord +angs", text, re.M) else 1  # ASE assumes bohr
         return frames
     if kind:
         return _through_ase(path, kind)

@@ -16,6 +16,7 @@ from .choosing import Wanted, choose_energy, energy_candidates
 from .text import distinct_name, energy_unit_in, number, read_lines, without_units
 
 _MISSING = {"", "nan", "na", "n/a", "none", "null", "-", "failed", "#n/a"}
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?])")
 _ID_HEADINGS = {
     "frame",
     "id",
@@ -153,12 +154,13 @@ def _headings(above: list[list[str]], filled: int, cells: int) -> tuple[list[str
 
 def _layout(path: Path, lines: list[str]) -> tuple[list[str], dict[int, list[str]], list[str]]:
     """The headings in lower case, the rows by their index in ``lines``, and the lines above the rows."""
-    cells = _split(path, [line.lstrip("#") if line.startswith("#") else line for line in lines])
+    comments = {i for i, line in enumerate(lines) if line.startswith("#") and not _SPREADSHEET_ERROR.match(line)}
+    cells = _split(path, [line.lstrip("#") if i in comments else line for i, line in enumerate(lines)])
     filled = [i for i, row in enumerate(cells) if any(row)]
 
     def is_data(i: int) -> bool:
         numbers = sum(number(cell) is not None or cell.lower() in _MISSING - {"", "-"} for cell in cells[i])
-        return numbers > 0 and not lines[i].startswith("#")
+        return numbers > 0 and i not in comments
 
     def width(i: int) -> int:
         return max(c for c, cell in enumerate(cells[i]) if cell) + 1
@@ -173,7 +175,7 @@ def _layout(path: Path, lines: list[str]) -> tuple[list[str], dict[int, list[str
     row_like = {i for i in data if cells[i][0].isdecimal() or any("." in c and number(c) for c in cells[i])}
     first = next(i for i in data if words[i] <= usual or (i in row_like and width(i) == width(data[-1])))
     above = [i for i in filled if i < first]
-    body = [i for i in filled if first <= i <= data[-1] and not lines[i].startswith("#")]
+    body = [i for i in filled if first <= i <= data[-1] and i not in comments]
     body = [i for i in body if not above or cells[i] != cells[above[-1]]]
     count = max(map(width, body))
     rows = {i: (cells[i] + [""] * count)[:count] for i in body}

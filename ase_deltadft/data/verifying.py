@@ -9,8 +9,8 @@ import numpy as np
 from ase import Atoms
 
 from ..errors import DataError, LevelError
+from .jobs import Result, Step
 from .names import basis_key, method_key
-from .outputs import Result, Step
 
 logger = logging.getLogger(__name__)
 
