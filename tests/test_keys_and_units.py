@@ -3,6 +3,7 @@
 import uuid
 from pathlib import Path
 
+import ase.io
 import numpy as np
 import pytest
 from ase import units
@@ -167,3 +168,10 @@ def test_spellings_of_force_units():
         assert force_factor(name) == pytest.approx(KCAL_MOL)
     with pytest.raises(dd.OptionError, match="energy over a length"):
         force_factor("hartree")
+
+
+def test_the_energies_of_an_md_run_are_imported_beside_its_other_keys(cli):
+    cli("md", "water", "--method", "direct", "--time", 0.02, "-o", "run.traj")
+    expected = [atoms.get_potential_energy() for atoms in ase.io.read("run.traj", ":")]
+    stored = imported("run.traj", level=CC, test=True)
+    assert [frame.cc_energy for frame in stored] == expected and all(frame.test for frame in stored)

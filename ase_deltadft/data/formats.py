@@ -48,7 +48,7 @@ def cube_files(path: Path) -> list[Path]:
 def _converted(frames: list[Atoms]) -> list[Atoms]:
     """Mark frames that their reader has put into Å and eV, so that no declared unit is applied on top."""
     for atoms in frames:
-        atoms.info["converted"] = True
+        atoms.info["units_converted"] = True
     return frames
 
 

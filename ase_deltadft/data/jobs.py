@@ -111,7 +111,7 @@ def _is_geometry_of(atoms: Atoms, text: str) -> bool:
 
 
 def _read_job(job: str, program: Program) -> list[Atoms]:
-    """One frame for each geometry and electronic state, with its `Step` in ``info["step"]``."""
+    """One frame for each geometry and electronic state, with its `Step` in ``info["job_step"]``."""
     lines = sorted((line for pattern in program.energies for line in matches(pattern, job)), key=re.Match.end)
     frames: list[Atoms] = []
     coordinates, gradient, geometry_start = None, None, 0
@@ -124,14 +124,14 @@ def _read_job(job: str, program: Program) -> list[Atoms]:
             coordinates, geometry_start = latest, position
             if latest is not None and len(latest) == len(getattr(parser, "atomnos", ())):
                 scale = _length_scale(job[:position]) if program.name == "NWChem" else 1.0
-                atoms = Atoms(parser.atomnos, scale * np.array(latest), info={"step": Step(program.name)})
+                atoms = Atoms(parser.atomnos, scale * np.array(latest), info={"job_step": Step(program.name)})
                 frames += [] if frames and _same_geometry(atoms, frames[-1]) else [atoms]
         if frames and (latest := _latest(parser, "grads")) is not gradient:
             gradient = latest
             if _is_geometry_of(frames[-1], job[geometry_start:position]):
                 _add_forces(frames[-1], parser, program)
     for atoms in frames:
-        if not atoms.info["step"].results:
+        if not atoms.info["job_step"].results:
             atoms.info |= _state(parser, program, job, atoms.numbers.sum())
     return frames
 
@@ -140,20 +140,20 @@ def _add_result(frames: list[Atoms], line: re.Match[str], parser: Any, program: 
     """Put the energy on the latest frame, or on a copy of it if the electronic state has changed."""
     atoms, result = frames[-1], _result(line, parser, program)
     if not _is_geometry_of(atoms, line.string[geometry_start : line.end()]):
-        atoms.info["step"].unplaced.append(result)
+        atoms.info["job_step"].unplaced.append(result)
         return
     state = _state(parser, program, line.string[: line.start()], atoms.numbers.sum())
     if any(atoms.info.get(name, value) != value for name, value in state.items()):
-        frames.append(Atoms(atoms.numbers, atoms.positions, info={"step": Step(program.name)}))
+        frames.append(Atoms(atoms.numbers, atoms.positions, info={"job_step": Step(program.name)}))
     frames[-1].info |= state
-    frames[-1].info["step"].results.append(result)
+    frames[-1].info["job_step"].results.append(result)
 
 
 def _add_forces(atoms: Atoms, parser: Any, program: Program) -> None:
     gradient = np.array(_latest(parser, "grads"))
     same_axes = program.name != "Gaussian" or hasattr(parser, "inputcoords")  # its forces are in the input's axes
     if same_axes and gradient.shape == atoms.positions.shape:
-        atoms.info["step"].forces = program.force_sign * gradient
+        atoms.info["job_step"].forces = program.force_sign * gradient
 
 
 def _same_geometry(first: Atoms, second: Atoms) -> bool:
@@ -165,7 +165,7 @@ def _add_gamess_forces(job: str, atoms: Atoms) -> None:
     with suppress(ValueError, IndexError, AttributeError, RuntimeError):
         last = ase.io.read(io.StringIO(job), format="gamess-us-out")
         if np.allclose(last.positions, atoms.positions, 0, 1e-5):
-            atoms.info["step"].forces = last.get_forces() * units.Bohr / units.Hartree
+            atoms.info["job_step"].forces = last.get_forces() * units.Bohr / units.Hartree
 
 
 def read_output(path: Path, text: str, program: Program) -> list[Atoms]:
@@ -188,7 +188,7 @@ def read_output(path: Path, text: str, program: Program) -> list[Atoms]:
     elif trouble := matches(program.trouble, text):
         fault = f"{program.name} reports {trouble[0][0].strip()!r}"
     for atoms in frames:
-        atoms.info["step"].fault = fault
+        atoms.info["job_step"].fault = fault
     return frames
 
 
@@ -204,6 +204,6 @@ def read_other_output(text: str) -> list[Atoms]:
         state = {"charge": int(parsed.charge), "multiplicity": int(parsed.mult)}
         name = parsed.metadata["package"]
         step = Step(name, fault=f"the method of this {name} job cannot be verified")
-        return [Atoms(parsed.atomnos, positions, info={**state, "step": step}) for positions in parsed.atomcoords]
+        return [Atoms(parsed.atomnos, positions, info={**state, "job_step": step}) for positions in parsed.atomcoords]
     except Exception:  # cclib's parsers raise nearly anything on a file that is not theirs
         return []

@@ -86,8 +86,8 @@ def _examples(values: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 
 def holds_energies(frames: Sequence[Atoms], source: object) -> bool:
-    if "step" in frames[0].info:
-        return any(atoms.info["step"].results for atoms in frames)
+    if "job_step" in frames[0].info:
+        return any(atoms.info["job_step"].results for atoms in frames)
     return bool(_candidates(_examples([stated_values(atoms, source) for atoms in frames])))
 
 
@@ -110,7 +110,7 @@ def _first_stated(atoms: Atoms, *keys: str) -> str | None:
 
 
 def _force_unit(frames: Sequence[Atoms], name: str, energy_unit: str, declared: str | None, source: object) -> str:
-    if frames[0].info.get("converted"):
+    if frames[0].info.get("units_converted"):
         return "ev/angstrom"
     stated = sorted({unit for atoms in frames if (unit := _first_stated(atoms, f"{name}_unit", *_FORCE_UNIT_KEYS))})
     units = [*filter(None, [declared]), *stated]
@@ -176,7 +176,7 @@ def _output_labels(frames: Sequence[Atoms], wanted: Wanted, source: object) -> L
 
 def file_labels(frames: Sequence[Atoms], wanted: Wanted, source: object, usual_unit: str | None = None) -> Labels:
     """The wanted energies that the frames themselves carry, and the forces too if they are DFT energies."""
-    if "step" in frames[0].info:
+    if "job_step" in frames[0].info:
         return _output_labels(frames, wanted, source)
     values = [stated_values(atoms, f"Frame {index + 1} of {source}") for index, atoms in enumerate(frames)]
     if (name := energy_name(_examples(values), wanted, source)) is None:
@@ -190,7 +190,7 @@ def file_labels(frames: Sequence[Atoms], wanted: Wanted, source: object, usual_u
             f"Frame {present.argmin() + 1} of {source} has no energy, and {present.sum()} others have one. Remove "
             "those without, or give the energies in a table with nan for them."
         )
-    if frames[0].info.get("converted"):
+    if frames[0].info.get("units_converted"):
         if is_coupled_cluster(wanted.level):
             raise DataError(f"Nothing in {source} shows its energy to be {wanted.level}. Give it with --energies.")
         unit = "ev"

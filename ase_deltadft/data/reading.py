@@ -21,7 +21,7 @@ from .labels import energy_name, stated_forces, stated_values
 from .names import names_an_energy, names_forces
 
 # What the readers note about a file, beside its energies and forces.
-_READERS_NOTES = ("unnamed", "unnamed_columns", "step", "converted", "built_from", "added_hydrogens", "md")
+_READERS_NOTES = ("unnamed", "unnamed_columns", "job_step", "units_converted", "built_from", "added_hydrogens", "md")
 
 
 def convert_to_angstrom(frames: Sequence[Atoms], declared: str | None, source: object) -> None:
@@ -33,7 +33,7 @@ def convert_to_angstrom(frames: Sequence[Atoms], declared: str | None, source: o
         stated, usual = atoms.info.pop("length_unit", None), atoms.info.pop("usual_length_unit", None)
         if declared and stated and canonical_unit(str(stated)) != canonical_unit(declared):
             raise DataError(f"{source} states its length unit as {stated}, not {declared}. Leave out --length-unit.")
-        unit = usual if atoms.info.get("converted") or "built_from" in atoms.info else declared or stated or usual
+        unit = usual if atoms.info.get("units_converted") or "built_from" in atoms.info else declared or stated or usual
         if not unit:
             raise DataError(
                 f"{source} does not state its length unit. Declare it with --length-unit: angstrom or bohr."

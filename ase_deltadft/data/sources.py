@@ -102,8 +102,8 @@ def _check_one_basis(sources: Sequence[Source], wanted: Wanted) -> None:
         result.basis: source.path
         for source in sources
         for atoms in source.structures
-        if "step" in atoms.info
-        for result in atoms.info["step"].results[::-1]
+        if "job_step" in atoms.info
+        for result in atoms.info["job_step"].results[::-1]
         if method_key(result.method) == method_key(wanted.level) and basis_key(result.basis or "")
     }
     if len({basis_key(basis) for basis in paths}) > 1:
@@ -114,7 +114,7 @@ def _check_one_basis(sources: Sequence[Source], wanted: Wanted) -> None:
 def _report_unused_forces(sources: Sequence[Source], from_table: bool) -> None:
     for source in sources:
         first = source.structures[0]
-        in_output = "step" in first.info and first.info["step"].forces is not None
+        in_output = "job_step" in first.info and first.info["job_step"].forces is not None
         if ("dft" not in source.labels and stated_forces(first)) or (in_output and from_table):
             logger.warning(
                 "The forces in %s are left out: only those read with their DFT energies are used.", source.path

@@ -40,7 +40,7 @@ def _refuse_missing_level(steps: Sequence[Step], level: str, source: object) -> 
 
 def verified_energies(frames: Sequence[Atoms], level: str, source: object) -> np.ndarray:
     """The energy of each frame of an output at ``level``, in hartree. It is NaN where the job computed none."""
-    steps: list[Step] = [atoms.info["step"] for atoms in frames]
+    steps: list[Step] = [atoms.info["job_step"] for atoms in frames]
     if steps[0].fault:
         raise DataError(f"No energy is taken from {source}: {steps[0].fault}. Leave the file out, {_OR_A_TABLE}.")
     energies = np.full(len(frames), np.nan)
@@ -66,5 +66,5 @@ def verified_energies(frames: Sequence[Atoms], level: str, source: object) -> np
 
 def verified_forces(atoms: Atoms, level: str) -> np.ndarray | None:
     """In hartree/bohr. A gradient belongs to the last method that the job ran at its geometry."""
-    step: Step = atoms.info["step"]
+    step: Step = atoms.info["job_step"]
     return step.forces if _of_level(step.results[-1:], level) else None
