@@ -190,6 +190,7 @@ def test_mol2_without_hydrogens():
         ("a.sdf", Chem.MolToMolBlock(in_3d("CC", [2, 5])), "open valences at C1, C2"),
         ("a.sdf", drawn("CO") + "$$$$\n" + drawn("CO")[:-90], "Record 2 .* not a whole molfile"),
         ("a.pdb", Chem.MolToPDBBlock(in_3d("CC=O", "all"), flavor=2 | 8), "neither hydrogens nor bond orders"),
+        ("a.sdf", Chem.MolToMolBlock(in_3d("O=C=O")).replace("  2  0\n", "  1  0\n"), "nor bond orders"),
         ("a.gjf", "# HF\n\nwater\n\n0 1\n" + ZMATRIX, "complete Z-matrix"),
         ("a.gjf", "# HF\n\nwater\n\n0 1\n" + ROWS.replace("\nH -", "\n\nH -"), "empty line among its atoms"),
         ("a.gjf", "# HF\n\nwater\n\n0 1\n" + ROWS.replace("H -", "H-Bq -"), "Ghost atoms"),
@@ -220,6 +221,8 @@ def test_a_built_geometry_takes_no_energies():
     "name, info, smiles",
     [
         ("CH3CHO", {}, "CC=O"),
+        ("CO", {}, "[C-]#[O+]"),
+        ("O2", {"multiplicity": 3}, None),
         ("C6H6", {}, "c1ccccc1"),
         ("CH3", {"multiplicity": 2}, "[CH3]"),
         ("CH3O", {"charge": -1}, "C[O-]"),

@@ -12,6 +12,8 @@ from ase.data import covalent_radii
 from rdkit import Chem, rdBase
 
 from ..errors import DataError, StructureError
+from ..graph import bonded
+from ..structure import distances
 from .drawings import check_valences, embedded, to_atoms
 from .text import number, read_lines
 
@@ -41,11 +43,27 @@ def _is_drawing(molecule: Chem.Mol, dimensions: str) -> bool:
     return dimensions != "3D" and (not _has_hydrogens(molecule) or any(abs(_bond_ratios(molecule) - 1) > 0.25))
 
 
+def _check_bond_orders(molecule: Chem.Mol, source: str) -> None:
+    """Hydrogens follow from the bond orders. A file that has none lists every bond as single, or lists no bonds."""
+    all_single = all(bond.GetBondType() == Chem.BondType.SINGLE for bond in molecule.GetBonds())
+    atoms = to_atoms(molecule)
+    radii = covalent_radii[atoms.numbers]
+    unlisted_bonds = bonded(atoms.numbers, atoms.positions).any() and not molecule.GetNumBonds()
+    short_bonds = (distances(atoms.positions) < _SHORTEST_SINGLE_BOND * (radii[:, None] + radii)).any()
+    if unlisted_bonds or (all_single and short_bonds):
+        raise StructureError(
+            f"{source} has neither hydrogens nor bond orders, so the molecule is ambiguous. Add either, or give it as "
+            "SMILES. If it has no hydrogens, give it in an xyz file."
+        )
+
+
 def _completed(molecule: Chem.Mol, source: str) -> Atoms:
     """A 3D record with all its hydrogens. They are added where it has none, or none on carbon."""
     lacking = [atom for atom in molecule.GetAtoms() if atom.GetTotalNumHs()]
     bonded_to_hydrogen = {n.GetSymbol() for a in molecule.GetAtoms() if a.GetAtomicNum() == 1 for n in a.GetNeighbors()}
     only_polar_hydrogens = "C" not in bonded_to_hydrogen and all(atom.GetSymbol() == "C" for atom in lacking)
+    if lacking and not _has_hydrogens(molecule):
+        _check_bond_orders(molecule, source)
     if lacking and (only_polar_hydrogens or not _has_hydrogens(molecule)):
         atoms = to_atoms(Chem.AddHs(molecule, addCoords=True))
         atoms.info["added_hydrogens"] = True
@@ -133,12 +151,6 @@ def _pdb_record(record: str, source: str) -> Atoms:
         raise DataError(f"{source} is not in PDB's fixed columns, or has an unknown element. Check columns 31 to 78.")
     if _has_hydrogens(molecule):
         return to_atoms(molecule)
-    single = np.array([bond.GetBondType() == Chem.BondType.SINGLE for bond in molecule.GetBonds()], bool)
-    if single.all() and any(_bond_ratios(molecule) < _SHORTEST_SINGLE_BOND):
-        raise StructureError(
-            f"{source} has neither hydrogens nor bond orders, so the molecule is ambiguous. Add the hydrogens, or "
-            "give it as SMILES or SDF. If it has no hydrogens, give it in an xyz file."
-        )
     check_valences(molecule, source)
     return _completed(molecule, source)
 

@@ -54,7 +54,7 @@ PROGRAMS = (
         banner=r"Entering Gaussian System|^ Gaussian \d\d: |Copyright.*Gaussian, Inc\.",
         normal_end=r"^ Normal termination of Gaussian",
         energies=(
-            rf"^ (?P<method>CCSD\(T\))= *{_ENERGY}",
+            rf"^ (?P<method>CCSD\(T\))= +{_ENERGY}",
             rf"^ (?P<method>CCSD)(?:\(T\))?\n =+\n(?s:.*?)amplitudes converged\. E\(Corr\)= *{_ENERGY}",
             rf" EU(?P<method>MP2) = *{_ENERGY}",
             rf"^ E2\(.* E\((?P<method>\S+)\) = *{_ENERGY}",
@@ -75,8 +75,12 @@ PROGRAMS = (
         name="Molpro",
         parser="Molpro",
         banner=r"PROGRAM SYSTEM MOLPRO",
-        normal_end=r"^ (?:Molpro calculation terminated *$|Variable memory released)",
-        energies=(*_TOTAL_ENERGY, rf"^ [ !](?=RHF-){_METHOD} energy +{_ENERGY}", rf"^ !{_METHOD} energy +{_ENERGY}"),
+        normal_end=r"^ (?:Molpro calculation terminated(?!.*error)|Variable memory released)",
+        energies=(
+            *_TOTAL_ENERGY,
+            rf"^ [ !](?=RHF-){_METHOD} energy +{_ENERGY}",
+            rf"^ !{_METHOD}(?: STATE +1\.\d)? energy +{_ENERGY}",
+        ),
         trouble=r"^ *\? ?(?:Error|No convergence)|^ Library entry \w+ +ECP",
         states=(r"NELEC= *(?P<electrons>\d+) +SYM= *\d+ +MS2= *(?P<unpaired>\d+)",),
     ),
