@@ -12,9 +12,11 @@ from statistics import median_low
 import numpy as np
 
 from ..errors import DataError
-from .text import energy_unit_in, number, read_lines
+from .choosing import Wanted, choose_energy, energy_candidates
+from .text import distinct_name, energy_unit_in, number, read_lines, without_units
 
 _MISSING = {"", "nan", "na", "n/a", "none", "null", "-", "failed", "#n/a"}
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?])")
 _ID_HEADINGS = {
     "frame",
     "id",
@@ -26,6 +28,8 @@ _ID_HEADINGS = {
     "no",
     "step",
     "file",
+    "filename",
+    "job",
     "name",
     "structure",
 }
@@ -33,12 +37,29 @@ _ID_HEADINGS = {
 
 @dataclass(frozen=True)
 class EnergyTable:
-    """Energies, NaN where a cell is empty, with the frame numbers and the unit that the file states."""
+    """Energies, NaN where a cell is empty, with the frame numbers and the unit that the file states.
+
+    ``other_columns`` hold the cells that may name a row's file.
+    """
 
     path: Path
     energies: np.ndarray
     ids: list[int] | None
+    heading: str
     unit: str | None
+    other_columns: list[tuple[str, ...]]
+
+    def for_files(self, files: Sequence[Path]) -> np.ndarray | None:
+        """One energy a file, if a column names the files. It is NaN for a file that has no row."""
+        stems = [file.stem for file in files]
+        for cells in self.other_columns:
+            named = [cell if cell in stems else Path(cell.replace("\\", "/")).stem for cell in cells]
+            if set(named) & set(stems) and not all(number(cell) is not None for cell in set(cells) - set(stems)):
+                if len(set(named)) < len(named) or len(set(stems)) < len(stems):
+                    raise DataError(f"The file names in {self.path} do not tell all files apart. Make them unique.")
+                by_name = dict(zip(named, self.energies, strict=True))
+                return np.array([by_name.get(stem, np.nan) for stem in stems])
+        return None
 
     def for_frames(self, frame_ids: Sequence[int | None]) -> np.ndarray:
         """One energy a structure: by the structures' own numbers where both have them, otherwise in order."""
@@ -81,22 +102,31 @@ def _with_decimal_point(cell: str) -> str:
     return cell
 
 
-def _energy_column(path: Path, headings: list[str], rows: list[list[str]], wanted: str | None) -> int:
+def _energy_column(path: Path, headings: list[str], rows: list[list[str]], wanted: Wanted) -> int:
     columns = list(zip(*rows, strict=True))
-    numeric = [c for c, cells in enumerate(columns) if any(number(cell) is not None for cell in cells)]
-    if wanted is not None:
-        names = [(heading, re.split(r"\s*[(\[]", heading)[0], str(c + 1)) for c, heading in enumerate(headings)]
-        found = [c for c in numeric if wanted.lower() in names[c]]
-    else:
-        found = [c for c in numeric if headings[c] not in _ID_HEADINGS]
-        found = [c for c in found if not all(cell.isdecimal() for cell in columns[c] if cell)]
-        if not found:
-            raise DataError(f"{path} has no column of decimal numbers, such as -76.3421: a row is {rows[0]}.")
-        found = [c for c in found if re.match(r".*energ|e\b|e_", headings[c])] or found
-    if len(found) != 1:
-        listed = ", ".join(repr(headings[c] or str(c + 1)) for c in numeric)
-        raise DataError(f"{path} has the numeric columns {listed}. Name the energies with --energy-key.")
-    return found[0]
+    numeric: dict[str, int] = {}  # by heading, or by number where there is none
+    for c, cells in enumerate(columns):
+        if any(number(cell) is not None for cell in cells):
+            numeric[distinct_name(headings[c] or str(c + 1), numeric)] = c
+    if wanted.energy_key is not None:
+        key = wanted.energy_key.lower()
+        found = [c for name, c in numeric.items() if key in (name, str(c + 1))]
+        found = found or [c for name, c in numeric.items() if key == re.sub(r"\s*[(\[][^(\[]*$", "", name)]
+        if len(found) != 1:
+            listed = ", ".join(map(repr, numeric))
+            raise DataError(f"{path} has the numeric columns {listed}. Name one of them with --energy-key.")
+        return found[0]
+    examples = {
+        name: next(value for cell in columns[c] if (value := number(cell)) is not None)
+        for name, c in numeric.items()
+        if name not in _ID_HEADINGS and not all(cell.isdecimal() for cell in columns[c] if cell)
+    }
+    if (chosen := choose_energy(energy_candidates(examples, examples), wanted, path)) is None:
+        raise DataError(
+            f"{path} has no column of decimal numbers that could be energies, such as -76.3421: a row is {rows[0]}. "
+            "Name the column with --energy-key."
+        )
+    return numeric[chosen]
 
 
 def _ids(headings: list[str], rows: list[list[str]], energy: int) -> list[int] | None:
@@ -109,15 +139,28 @@ def _ids(headings: list[str], rows: list[list[str]], energy: int) -> list[int] |
     return None
 
 
-def read_table(path: Path, column: str | None = None) -> EnergyTable:
-    """``column`` is a heading, or a column's number from 1. It is needed only where several could be meant."""
-    lines = read_lines(path)
-    cells = _split(path, [line.lstrip("#") if line.startswith("#") else line for line in lines])
+def _headings(above: list[list[str]], filled: int, cells: int) -> tuple[list[str], int]:
+    """The headings of the ``filled`` columns in lower case, and how many of the rows ``above`` the table hold them.
+
+    A row has ``cells`` cells, the empty ones at its end included. A row of units may lie below the headings.
+    """
+    only_units = len(above) > 1 and not re.search(r"\w", without_units(" ".join(above[-1])))
+    own = above[-2:] if only_units else above[-1:]
+    if not own or not filled <= max(c for c, cell in enumerate(own[0]) if cell) + 1 <= max(filled, cells):
+        return [""] * filled, 0
+    columns = zip(*((row + [""] * filled)[:filled] for row in own), strict=True)
+    return [" ".join(cell for cell in column if cell != "-").lower().strip() for column in columns], len(own)
+
+
+def _layout(path: Path, lines: list[str]) -> tuple[list[str], dict[int, list[str]], list[str]]:
+    """The headings in lower case, the rows by their index in ``lines``, and the lines above the rows."""
+    comments = {i for i, line in enumerate(lines) if line.startswith("#") and not _SPREADSHEET_ERROR.match(line)}
+    cells = _split(path, [line.lstrip("#") if i in comments else line for i, line in enumerate(lines)])
     filled = [i for i, row in enumerate(cells) if any(row)]
 
     def is_data(i: int) -> bool:
         numbers = sum(number(cell) is not None or cell.lower() in _MISSING - {"", "-"} for cell in cells[i])
-        return numbers > 0 and not lines[i].startswith("#")
+        return numbers > 0 and i not in comments
 
     def width(i: int) -> int:
         return max(c for c, cell in enumerate(cells[i]) if cell) + 1
@@ -126,22 +169,32 @@ def read_table(path: Path, column: str | None = None) -> EnergyTable:
     if not data:
         raise DataError(f"{path} holds no numbers. Expected one energy a row.")
     # A title may hold a number too, so the table starts at the first row with no more words than
-    # most, or that begins with a frame number.
+    # most, or that is as wide as the last and has a frame number or a decimal number.
     words = {i: sum(number(cell) is None and cell.lower() not in _MISSING for cell in cells[i]) for i in data}
     usual = median_low(words.values())
-    first = next(i for i in data if words[i] <= usual or (cells[i][0].isdecimal() and width(i) == width(data[-1])))
+    row_like = {i for i in data if cells[i][0].isdecimal() or any("." in c and number(c) for c in cells[i])}
+    first = next(i for i in data if words[i] <= usual or (i in row_like and width(i) == width(data[-1])))
     above = [i for i in filled if i < first]
-    body = [i for i in filled if first <= i <= data[-1] and not lines[i].startswith("#")]
+    body = [i for i in filled if first <= i <= data[-1] and i not in comments]
     body = [i for i in body if not above or cells[i] != cells[above[-1]]]
     count = max(map(width, body))
-    rows = [(cells[i] + [""] * count)[:count] for i in body]
-    heading_row = cells[above[-1]] if above and width(above[-1]) == count else []
-    headings = [cell.lower().strip() for cell in (heading_row + [""] * count)[:count]]
-    chosen = _energy_column(path, headings, rows, column)
-    for i, row in zip(body, rows, strict=True):
+    rows = {i: (cells[i] + [""] * count)[:count] for i in body}
+    headings, heading_lines = _headings([cells[i] for i in above], count, len(cells[first]))
+    return headings, rows, [lines[i] for i in above[: len(above) - heading_lines]]
+
+
+def read_table(path: Path, wanted: Wanted | None = None) -> EnergyTable:
+    """The column of the wanted energies. Its ``energy_key`` is a heading, or a column's number from 1."""
+    if not path.is_file():
+        raise DataError(f"There is no file {path}.")
+    headings, rows_by_line, title = _layout(path, read_lines(path))
+    rows = list(rows_by_line.values())
+    chosen = _energy_column(path, headings, rows, wanted or Wanted())
+    for i, row in rows_by_line.items():
         if number(row[chosen]) is None and row[chosen].lower() not in _MISSING:
             raise DataError(f"{path}, line {i + 1}: expected an energy, found {row[chosen]!r}. Write a number or nan.")
     energies = np.array([np.nan if (value := number(row[chosen])) is None else value for row in rows])
-    elsewhere = [*(lines[i] for i in above), *(" ".join(row[chosen + 1 : chosen + 2]) for row in rows)]
+    elsewhere = [*title, *(" ".join(row[chosen + 1 : chosen + 2]) for row in rows)]
     unit = energy_unit_in(headings[chosen]) or energy_unit_in(" ".join(elsewhere))
-    return EnergyTable(path, energies, _ids(headings, rows, chosen), unit)
+    others = [cells for c, cells in enumerate(zip(*rows, strict=True)) if c != chosen]
+    return EnergyTable(path, energies, _ids(headings, rows, chosen), headings[chosen], unit, others)
