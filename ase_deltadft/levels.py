@@ -10,6 +10,7 @@ from .recipes import DISTANCE_FROM_LIMIT, MP2, RECIPES, Recipe
 
 PYSCF = "pyscf"
 EXTERNAL = "external"
+COMPOSITE_BASIS = {"r2scan-3c": "def2-mTZVPP", "b97-3c": "def2-mTZVP"}  # functionals that come with their basis
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,8 @@ class Level:
     def parse(cls, text: str, **settings: Any) -> Self:
         """Read ``"method/basis"``. An external level may leave out the basis."""
         method, _, basis = (part.strip() for part in text.partition("/"))
+        if not basis and settings.get("program") != EXTERNAL:
+            basis = COMPOSITE_BASIS.get(method.lower(), "")
         if not method or (not basis and settings.get("program") != EXTERNAL):
             raise LevelError(f"Write a level of theory as method/basis, like CCSD(T)/cc-pVTZ, not {text!r}.")
         return cls(method=method, basis=basis, **settings)
@@ -129,8 +132,9 @@ class CCLevel(Level):
 
     @classmethod
     def fromdict(cls, stored: dict[str, Any]) -> CCLevel:
-        recipe = stored.get("recipe")
-        return cls(**stored | {"recipe": recipe and Recipe.fromdict(recipe)})
+        settings = dict(stored)
+        recipe = settings.pop("recipe", None)
+        return cls(**settings, recipe=recipe and Recipe.fromdict(recipe))
 
     @property
     def key(self) -> str:

@@ -49,13 +49,22 @@ def _extrapolation(triple_zeta_error: float, quadruple_zeta_error: float) -> flo
 # The Hartree-Fock error falls as exp(−5.46 √X) with the cardinal number X, and the correlation error as 1 / X³.
 _HARTREE_FOCK = _extrapolation(exp(-5.46 * sqrt(3)), exp(-5.46 * sqrt(4)))
 _CORRELATION = _extrapolation(1 / 3**3, 1 / 4**3)
-_MP2_LIMIT = (Term(MP2, "haTZ", -_HARTREE_FOCK, -_CORRELATION, -_CORRELATION), Term(MP2, "haQZ", 1 + _HARTREE_FOCK, 1 + _CORRELATION, 1 + _CORRELATION))
+_MP2_LIMIT = (
+    Term(MP2, "haTZ", -_HARTREE_FOCK, -_CORRELATION, -_CORRELATION),
+    Term(MP2, "haQZ", 1 + _HARTREE_FOCK, 1 + _CORRELATION, 1 + _CORRELATION),
+)
 
 RECIPES = {
     recipe.name.lower(): recipe
     for recipe in (
-        Recipe("CBS", "MP2/ha[TQ]Z + δ/haDZ", (*_MP2_LIMIT, Term(COUPLED_CLUSTER, "haDZ", ccsd_minus_mp2=1.0, triples=1.0))),
-        Recipe("CBS-tight", "MP2/ha[TQ]Z + δ/haTZ", (*_MP2_LIMIT, Term(COUPLED_CLUSTER, "haTZ", ccsd_minus_mp2=1.0, triples=1.0))),
+        Recipe(
+            "CBS", "MP2/ha[TQ]Z + δ/haDZ", (*_MP2_LIMIT, Term(COUPLED_CLUSTER, "haDZ", ccsd_minus_mp2=1.0, triples=1.0))
+        ),
+        Recipe(
+            "CBS-tight",
+            "MP2/ha[TQ]Z + δ/haTZ",
+            (*_MP2_LIMIT, Term(COUPLED_CLUSTER, "haTZ", ccsd_minus_mp2=1.0, triples=1.0)),
+        ),
         Recipe(
             "CBS-fast",
             "MP2/haTZ + δ/cc-pVDZ",

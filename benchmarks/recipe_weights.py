@@ -58,7 +58,9 @@ def main():
     # Both kinds of difference count equally, though reactions are several times larger.
     scales = {kind: np.abs(table[kinds == kind, -1]).mean() for kind in ("distortion", "reaction")}
     scaled = table / np.array([scales[kind] for kind in kinds])[:, None]
-    print(f"Unweighted δ/haDZ errs by {scales['distortion']:.3f} on distortions, {scales['reaction']:.3f} on reactions.")
+    print(
+        f"Unweighted δ/haDZ errs by {scales['distortion']:.3f} on distortions, {scales['reaction']:.3f} on reactions."
+    )
     for columns in (list(chosen) for size in range(1, 5) for chosen in combinations(range(4), size)):
         errors = table[:, -1].copy()
         for held_out in (names == name for name in set(names)):

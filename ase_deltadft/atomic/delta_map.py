@@ -110,7 +110,9 @@ def _fill_in(features: _Features, term: DeltaTerm, molecule: np.ndarray, rng: np
 
 def _fit_term(features: _Features, term: DeltaTerm, molecule: np.ndarray, rng: np.random.Generator) -> Head:
     """The term's kernel model. The weights that it puts on cheaper terms are added to those terms' own."""
-    head = _fit(_with_cheaper(features, term)[term.known], term.columns[term.known] @ term.mix, molecule[term.known], rng)
+    head = _fit(
+        _with_cheaper(features, term)[term.known], term.columns[term.known] @ term.mix, molecule[term.known], rng
+    )
     edges = np.cumsum([features.rows.shape[1], *(len(cheaper.mix) for cheaper in term.cheaper)])
     weights, *mixes = np.split(head.weights, edges[:-1])
     for cheaper, mix in zip(term.cheaper, mixes, strict=True):
@@ -169,7 +171,8 @@ def fit_delta_map(data: TrainingSet, energy_map: EnergyMap, rng: np.random.Gener
     used, full = data[index], np.flatnonzero(has_cc[index])
     features, to_density = _features(data, used, energy_map)
     deltas = np.pad(np.array([[frame.delta] for frame in used[full].frames]), [(0, 0), (0, DRAWS)])
-    head, terms = _fit(features[full], deltas, used.molecule[full], rng), {}
+    head = _fit(features[full], deltas, used.molecule[full], rng)
+    terms: dict[str, dict[str, float]] = {}
     if energy_map.guide:
         # MP2 can fail, or jump between two Hartree-Fock solutions. The margin allows for the scatter of few errors.
         guided, by_term = _guided(features, used, energy_map.guide, rng)

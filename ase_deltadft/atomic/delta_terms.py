@@ -52,7 +52,9 @@ class DeltaTerm:
 def _parts(frames: Sequence[Frame], key: str) -> np.ndarray:
     """(frames, parts) in the order of `PARTS`, with NaN for the frames that lack them."""
     results = (frame.results.get(key) for frame in frames)
-    return np.array([result.part_vector if result and result.parts else np.full(len(PARTS), np.nan) for result in results])
+    return np.array(
+        [result.part_vector if result and result.parts else np.full(len(PARTS), np.nan) for result in results]
+    )
 
 
 def _earlier_terms(data: TrainingSet, target: CCLevel, low_fidelity: DeltaTerm) -> list[DeltaTerm]:
@@ -88,9 +90,15 @@ def delta_terms(data: TrainingSet, low_fidelity: DeltaTerm) -> tuple[list[DeltaT
     terms: list[DeltaTerm] = []
     for index, level in enumerate(mp2_levels):
         parts, cheaper = _parts(frames, level.key)[:, :3], [low_fidelity, *terms[:1]]
-        terms.append(DeltaTerm.centred(level.name, parts - below, data.molecule, weights[index:-1, :3].sum(axis=0), cheaper))
+        terms.append(
+            DeltaTerm.centred(level.name, parts - below, data.molecule, weights[index:-1, :3].sum(axis=0), cheaper)
+        )
         below = parts
-    rest = _parts(frames, coupled_cluster.key) @ weights[-1] - small_basis @ weights[-1, :3] - guides @ (USUAL_MIX - _MP2_MIX)
+    rest = (
+        _parts(frames, coupled_cluster.key) @ weights[-1]
+        - small_basis @ weights[-1, :3]
+        - guides @ (USUAL_MIX - _MP2_MIX)
+    )
     rest[np.isnan(terms[0].columns[:, 0])] = np.nan
     cheaper = [low_fidelity, terms[0], *earlier]
     return [*terms, DeltaTerm.centred(coupled_cluster.name, rest, data.molecule, [1.0], cheaper)], earlier

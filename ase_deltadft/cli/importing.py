@@ -27,6 +27,9 @@ from .shell import bar, length_option, main, output_option, state_options
 @click.option("--test", is_flag=True, help="Keep these frames out of training.")
 @click.option("--structures-only", is_flag=True, help="Leave out the energies.")
 @click.option("--isolated", is_flag=True, help="Drop the periodic cell around a whole molecule.")
+@click.option(
+    "--new-target", is_flag=True, help="Make --level the target in place of the data set's, whose labels stay."
+)
 def import_(files: tuple[str, ...], output: str, **options: Any) -> None:
     """Add structures and energies from FILES, such as frames.xyz or out/*.log, to a data set."""
     counts = api.import_data(files, output, progress=bar, **options)

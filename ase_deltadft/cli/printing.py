@@ -10,13 +10,14 @@ import numpy as np
 from ase import Atoms
 
 from ..graph import bond_list, bonded
+from ..levels import CCLevel
 from ..model.bundle import Bundle
 from ..units import KCAL_MOL
 
 _MOST_ANGLES = 20
 
 
-def geometry(atoms: Atoms) -> str:
+def geometry(atoms: Atoms, level: CCLevel) -> str:
     """The coordinates, bond lengths, angles and energy of a structure with frozen results."""
     names = [f"{symbol}{index}" for index, symbol in enumerate(atoms.symbols)]
     adjacency = bonded(atoms.numbers, atoms.positions)
@@ -27,27 +28,67 @@ def geometry(atoms: Atoms) -> str:
     if len(corners) <= _MOST_ANGLES:
         lines += [f"  {'-'.join(names[a] for a in own)}  {atoms.get_angle(*own):.2f}°" for own in corners]
     energy, deviation = atoms.get_potential_energy(), atoms.info["energy_uncertainty"] / KCAL_MOL
-    return "\n".join([*lines, f"Energy  {energy:.6f} eV  (± {deviation:.2g} kcal/mol)"])
+    return "\n".join([*lines, f"Energy  {energy:.6f} eV  (± {deviation:.2g} kcal/mol)", both_errors(level)])
+
+
+def level_error(level: CCLevel) -> str:
+    """What the level itself errs by. It adds to the errors of any fit."""
+    if (distance := level.distance_from_limit) is None:
+        return f"the distance of {level.name} from the basis-set limit has not been measured"
+    return f"{level.name} itself is typically {distance:.2f} kcal/mol from the basis-set limit"
+
+
+def both_errors(level: CCLevel) -> str:
+    return f"Errors are those of the fit to {level.name}; {level_error(level)}."
+
+
+def diagnostics(summary: dict[str, Any]) -> list[str]:
+    """Lines on a `summarise_diagnostics`. There are none for labels that have no diagnostics."""
+    medians = ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in summary["medians"].items())
+    lines = [f"median {medians}; {summary['borderline']} of {summary['checked']} labels are borderline"] * bool(medians)
+    if summary["failed"]:
+        lines.append(f"{summary['failed']} frames failed in coupled cluster, and are left out")
+    if summary["flagged"]:
+        lines.append(f"BORDERLINE for single-reference coupled cluster: {summary['flagged']}")
+    return lines
+
+
+def table(rows: dict[str, list[str]]) -> str:
+    """Each name beside the first of its lines."""
+    return "\n".join(f"{name * (not k):18} {line}" for name, lines in rows.items() for k, line in enumerate(lines))
 
 
 def model_card(bundle: Bundle) -> str:
     errors = {name: value / KCAL_MOL for name, value in bundle.validation.items()}
     forces = f", DFT forces {errors['energy_map_forces']:.3f} kcal/mol/Å" if "energy_map_forces" in errors else ""
-    rows = {
-        "Molecules": ", ".join(bundle.formulas),
-        "Charge, spin": f"{bundle.charge}, {bundle.spin}",
-        "Target": f"{bundle.cc}, {bundle.provenance['cc_labels']} labels",
-        "Baseline": f"{bundle.dft}, {bundle.provenance['dft_labels']} labels",
-        "Representation": bundle.maps.name,
-        "Validation errors": f"delta {errors['delta']:.3f} and direct {errors['direct']:.3f} kcal/mol{forces}",
-        "": "(on held-out training frames; `deltadft evaluate` scores test frames)",
-    }
-    return "\n".join(f"{name:18} {text}" for name, text in rows.items())
+    terms, summary = bundle.provenance.get("terms", {}), bundle.provenance.get("diagnostics")
+    counts = ", ".join(f"{term['labels']} {name}" for name, term in terms.items())
+    return table(
+        {
+            "Molecules": [", ".join(bundle.formulas)],
+            "Charge, spin": [f"{bundle.charge}, {bundle.spin}"],
+            "Target": [
+                f"{bundle.cc}, {bundle.provenance['cc_labels']} labels",
+                *[f"by term: {counts}"] * (len(terms) > 1),
+            ],
+            "Baseline": [f"{bundle.dft}, {bundle.provenance['dft_labels']} labels"],
+            "Diagnostics": diagnostics(summary) if summary else [],
+            "Representation": [bundle.maps.name],
+            "Validation errors": [
+                f"delta {errors['delta']:.3f} and direct {errors['direct']:.3f} kcal/mol{forces}",
+                f"(against {bundle.cc.name}, on held-out training frames; `deltadft evaluate` scores test frames)",
+            ],
+            "Level's own error": [level_error(bundle.cc)],
+        }
+    )
 
 
 def evaluation(result: dict[str, Any]) -> str:
     which = "unseen frames" if result["unseen"] else "frames that the model was TRAINED ON, which flatter it"
-    lines = [f"Errors in kcal/mol on {result['frames']} {which}" + ", less a constant" * result["constant_removed"]]
+    lines = [
+        f"Errors in kcal/mol against {result['model']['level']}, on {result['frames']} {which}"
+        + ", less a constant" * result["constant_removed"]
+    ]
     lines.append(f"{'':8}{'MAE':>8}{'RMSE':>8}{'max':>8}  within 2σ")
     for mode, row in result["errors"].items():
         share = f"{row['within_two_sigma']:11.0%}" if "within_two_sigma" in row else ""

@@ -58,7 +58,7 @@ class _Group(click.Group):
 def main() -> None:
     """Coupled-cluster accuracy for the price of DFT or far less.
 
-    MODEL is a shipped name or a .joblib file. STRUCTURE is any file that ASE reads.
+    MODEL is a shipped name or a .joblib file. STRUCTURE is a file such as xyz, SDF, MOL2, PDB or a program's input.
     """
 
 

@@ -11,7 +11,6 @@ import ase_deltadft as api
 
 from .shell import (
     bar,
-    length_option,
     main,
     output_option,
     seed_option,
@@ -20,19 +19,22 @@ from .shell import (
     together,
     worker_options,
 )
+from .structures import molecule_options
 
 if TYPE_CHECKING:
+    from ase import Atoms
+
     from ..workflows.refine import Refined
 
 _levels = together(
     click.option("--dft-level", help="The baseline.  [default: the data set's, or PBE/def2-SVP]"),
-    click.option("--cc-level", "--level", help="The target.  [default: the data set's, or CCSD(T)/cc-pVDZ]"),
+    click.option("--cc-level", "--level", help="The target.  [default: the data set's, or CCSD(T)/CBS]"),
 )
 _frames = click.option("--frames", type=int, help="Training frames to sample.  [default: 25 a degree of freedom]")
 _budget = together(
     click.option("--accuracy", default=0.05, help="Error to reach in mode delta, in kcal/mol; direct gets twice that."),
     click.option("--max-cc", default=400, help="Most coupled-cluster labels."),
-    click.option("--hours", default=4.0, help="Rough limit on the time."),
+    click.option("--hours", default=4.0, help="Limit on the time."),
     click.option("--rounds", default=8, help="Most rounds of new frames."),
     temperature_option(500.0, "Of the MD that the model must cover"),
 )
@@ -47,20 +49,17 @@ def _outcome(refined: Refined, output: str) -> None:
 
 
 @main.command()
-@click.argument("structure")
+@molecule_options
 @output_option("The data set to add the frames to.")
 @_frames
 @click.option("--test-frames", default=30, help="Frames from a separate trajectory.")
 @temperature_option(500.0, "Of the training frames")
 @click.option("--test-temperature", "test_temperature_K", default=300.0, help="Of the test frames, in K.")
 @state_options
-@length_option
 @seed_option
-def sample(structure: str, output: str, length_unit: str | None, **options: Any) -> None:
+def sample(structure: Atoms, output: str, **options: Any) -> None:
     """Sample a molecule's geometries with GFN2-xTB."""
-    from ..data.reading import read_structure
-
-    count = api.sample(read_structure(structure, length_unit), output, progress=bar, **options)
+    count = api.sample(structure, output, progress=bar, **options)
     click.echo(f"Added {count} frames to {output}")
 
 
@@ -91,6 +90,11 @@ def label(data: str, **options: Any) -> None:
     click.echo(f"Added {done.dft} DFT and {done.cc} coupled-cluster labels to {data}")
     if done.mp2:
         click.echo(f"Added {done.mp2} MP2 labels")
+    if done.unusable:
+        click.echo(
+            f"Coupled cluster cannot describe {len(done.unusable)} frames. They have no energy, and are neither "
+            f"trained on nor tried again: {', '.join(map(str, sorted(done.unusable)))}"
+        )
     if done.failures:
         summary = f"These frames failed, and a rerun tries them again: {', '.join(map(str, sorted(done.failures)))}"
         if not (done.dft or done.cc):
@@ -157,26 +161,24 @@ def refine(data: str, output: str, start: str | None, accuracy: float, **options
 
 
 @main.command()
-@click.argument("structure")
+@molecule_options
 @output_option("The model, such as molecule.joblib.")
 @click.option("--data", metavar="PATH", help="The data set.  [default: molecule.db]")
 @click.option("--report", metavar="DIR", help="The report's folder.  [default: molecule-report]")
 @state_options
-@length_option
 @_frames
 @click.option("--cc-test", default=30, help="Test frames, each with a coupled-cluster label.")
 @_budget
+@click.option("--dry-run", is_flag=True, help="Print the level, the labels, the time and the memory, and stop.")
 @_levels
 @worker_options
 @seed_option
-def build(structure: str, output: str, length_unit: str | None, accuracy: float, **options: Any) -> None:
+def build(structure: Atoms, output: str, accuracy: float, **options: Any) -> None:
     """Sample, label, train, refine and report. A rerun goes on where it stopped."""
-    from ..data.reading import read_structure
     from ..units import KCAL_MOL
     from .printing import evaluation
 
-    built = api.build(
-        read_structure(structure, length_unit), output, accuracy=accuracy * KCAL_MOL, progress=bar, **options
-    )
-    click.echo(evaluation(built.evaluation))
-    _outcome(built.refined, f"{output}, {built.data} and {built.report / 'report.html'}")
+    built = api.build(structure, output, accuracy=accuracy * KCAL_MOL, progress=bar, **options)
+    if not options["dry_run"]:
+        click.echo(evaluation(built.evaluation))
+        _outcome(built.refined, f"{output}, {built.data} and {built.report / 'report.html'}")

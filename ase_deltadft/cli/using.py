@@ -25,6 +25,8 @@ def _start(model: str, structure: str | None, length_unit: str | None, mode: str
 
     calculator = api.DeltaDFT(model, mode)
     atoms = calculator.bundle.minimum() if structure is None else read_structure(structure, length_unit)
+    calculator.bundle.molecule_of(atoms)  # a file of another charge or spin is refused before it is given the model's
+    atoms.info |= calculator.bundle.stated_state
     atoms.calc = calculator
     return atoms
 
@@ -84,7 +86,7 @@ def optimize(model: str, structure: str | None, length_unit: str | None, output:
     atoms = _start(model, structure, length_unit)
     with _saving(output, False, model, structure) as frames:
         frames.append(api.optimize(atoms.calc.bundle, atoms, progress=bar, **options))
-        click.echo(geometry(frames[0]))
+        click.echo(geometry(frames[0], atoms.calc.bundle.cc))
 
 
 @main.command()
@@ -137,13 +139,14 @@ def conformers(
     import numpy as np
 
     from ..units import KCAL_MOL
-    from .printing import conformer_table
+    from .printing import both_errors, conformer_table
 
     atoms, rng = _start(model, structure, length_unit, mode), np.random.default_rng(options.pop("seed"))
     options["window"] *= KCAL_MOL
     with _saving(output, True, model, structure) as frames:
         frames += api.search_conformers(atoms, rng=rng, progress=bar, **options)
         click.echo(conformer_table(frames, options["temperature_K"]))
+        click.echo(both_errors(atoms.calc.bundle.cc))
 
 
 @main.command()
@@ -178,7 +181,10 @@ def scan(model: str, structure: str | None, length_unit: str | None, mode: str, 
 @output_option("The frames with their results, in eV: .xyz, .traj, or a .csv table of energies.")
 @click.option("--mode", default="delta", type=click.Choice(["delta", "direct", "correction"], case_sensitive=False))
 @click.option("--from-dft", is_flag=True, help="Correct the DFT results in FILE, and run no SCF.")
-@click.option("--energy-unit", default="eV", help="Of the DFT results in FILE.")
+@click.option("--energy-unit", help="Of the DFT results in FILE.  [default: as the file states, or eV]")
+@click.option("--force-unit", help="Of their forces, where the file does not state it.")
+@click.option("--energy-key", help="Name of the DFT energy, where FILE has several.")
+@click.option("--force-key", help="Name of the DFT forces, where FILE has several.")
 @length_option
 @click.option("--dipoles", is_flag=True, help="Predict dipoles in mode direct too.")
 @click.option("--extrapolate", is_flag=True, help="In mode direct, also write the frames outside the training data.")

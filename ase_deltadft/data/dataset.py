@@ -55,9 +55,10 @@ class Theory:
         pairs: list[tuple[Level | None, Level | None]] = [(self.dft, other.dft), (self.cc, other.cc)]
         for own, new in pairs:
             if own and new and not own.matches(new):
+                other_way = ", or change its target with `import --new-target`" * isinstance(new, CCLevel)
                 raise LevelError(
                     f"Mixed levels of theory: {where} holds {own} labels, and these are {new}. Energies "
-                    "from different levels or programs cannot be compared. Use a separate data set."
+                    f"from different levels or programs cannot be compared. Use a separate data set{other_way}."
                 )
         earlier = {level.key: level for level in (*other.earlier, *self.earlier)}
         return replace(self, dft=self.dft or other.dft, cc=self.cc or other.cc, earlier=tuple(earlier.values()))
@@ -207,15 +208,18 @@ class DataSet:
             theory = self._theory(database) or Theory()
             return [_frame(row, theory) for row in database.select(sort="id")]
 
-    def add(self, frames: Sequence[Frame], theory: Theory) -> int:
+    def add(self, frames: Sequence[Frame], theory: Theory, *, new_target: bool = False) -> int:
         """Store all the frames or none, and return how many were new.
 
-        A frame whose geometry is already there adds its labels to that row.
+        A frame whose geometry is already there adds its labels to that row. With ``new_target``, the theory's
+        target takes the place of the data set's, as in `set_target`.
         """
         for frame in frames:
             if (int(frame.numbers.sum()) - theory.charge + theory.spin) % 2:
                 raise StructureError(f"{frame.formula} cannot have charge {theory.charge} and spin {theory.spin}.")
         with self._open(write=True) as database:
+            if new_target and theory.cc:
+                self._retarget(database, theory.cc)
             theory = self._adopt(database, theory)
             stored = [_frame(row, theory) for row in database.select(sort="id")]
             everything = [*stored, *frames]
@@ -241,22 +245,25 @@ class DataSet:
             results = {**row.results, **frame.results}
             _update(database, replace(frame, results=results, test=row.test), theory)
 
+    def _retarget(self, database: SQLite3Database, target: CCLevel) -> None:
+        before = self._theory(database) or Theory(target.charge, target.spin)
+        theory = before.joined(Theory(target.charge, target.spin), self.path).with_target(target)
+        frames = [_frame(row, before) for row in database.select(sort="id")]
+        self._record(database, theory)
+        for frame in frames:
+            if frame.results:
+                _update(database, frame.at(target), theory)
+        if before.cc and before.cc.key != target.key:
+            logger.info(
+                "The target of %s becomes %s. Its %d %s labels are kept, and help to learn the new level.",
+                *(self.path, target.name, sum(frame.cc_energy is not None for frame in frames), before.cc.name),
+            )
+
     def set_target(self, target: CCLevel) -> None:
         """Make another level the target. Every label and the test split are kept, and ``cc_energy`` is from then
         on that of the new level."""
         with self._open(write=True) as database:
-            before = self._theory(database) or Theory(target.charge, target.spin)
-            theory = before.joined(Theory(target.charge, target.spin), self.path).with_target(target)
-            frames = [_frame(row, before) for row in database.select(sort="id")]
-            self._record(database, theory)
-            for frame in frames:
-                if frame.results:
-                    _update(database, frame.at(target), theory)
-        if before.cc and before.cc.key != target.key:
-            logger.info(
-                "The target of %s is now %s. Its %d %s labels are kept, and help to learn the new level.",
-                *(self.path, target.name, sum(frame.cc_energy is not None for frame in frames), before.cc.name),
-            )
+            self._retarget(database, target)
 
 
 def read_together(paths: PathLike | Sequence[PathLike]) -> tuple[list[Frame], Theory]:

@@ -105,7 +105,7 @@ def summarise_diagnostics(frames: Sequence[Frame], target: CCLevel) -> dict[str,
     """How many frames coupled cluster ``failed`` on, how many of the ``checked`` labels are ``borderline``, and the
     median of each diagnostic. ``flagged`` names the medians that are borderline: those mark the molecule itself,
     where single frames only mark stretched bonds."""
-    results = [result for frame in frames if (result := result_at(target.terms[-1], frame.results))]
+    results = [result for frame in frames if (result := frame.results.get(target.terms[-1].key))]
     checked = [result for result in results if result.diagnostics and not result.failure]
     names = dict.fromkeys(name for result in checked for name in result.diagnostics)
     medians = {name: float(np.median([r.diagnostics.get(name, 0.0) for r in checked])) for name in names}

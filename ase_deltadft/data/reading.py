@@ -17,7 +17,7 @@ from .checks import check_lengths
 from .choosing import Wanted
 from .formats import read_frames
 from .frames import Frame
-from .labels import energy_name, stated_forces, stated_values
+from .labels import energy_name, stated_values
 from .names import names_an_energy, names_forces
 
 # What the readers note about a file, beside its energies and forces.
@@ -121,9 +121,3 @@ def stated_energy(atoms: Atoms, key: str | None, where: str) -> float:
     """One frame's energy in the file's unit, or NaN if it has none."""
     values = stated_values(atoms, where)
     return values.get(energy_name(values, Wanted(energy_key=key), where) or "", np.nan)
-
-
-def forces_of(atoms: Atoms) -> np.ndarray | None:
-    """The forces that have no other name, as the file has them."""
-    forces = stated_forces(atoms)
-    return forces.get("forces", forces.get("force"))

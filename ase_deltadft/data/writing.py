@@ -1,4 +1,4 @@
-"""Write structures with their results, in any format of ASE's or as a CSV table."""
+"""Write structures with their results, in any format of ASE's, as SDF or as a CSV table."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _COLUMNS = {
     "correction": "correction (eV)",
     "outside": "outside",
 }
-_FORMATS_WITH_MARKS = ("csv", "extxyz", "traj", "db", "json")
+_FORMATS_WITH_MARKS = ("csv", "extxyz", "traj", "db", "json", "sdf")
 
 
 def _format_of(path: PathLike, many: bool) -> str:
-    """The format that the name of the file asks for: csv, or one of those that ASE writes."""
-    if Path(path).suffix.lower() == ".csv":
-        return "csv"
+    """The format that the name of the file asks for: csv, sdf, or one of those that ASE writes."""
+    if (ending := Path(path).suffix.lower()[1:]) in ("csv", "sdf"):
+        return ending
     try:
         ioformat = get_ioformat(filetype(str(Path(path).absolute()), read=False))
         if ioformat.can_write and not (many and ioformat.single):
@@ -90,6 +90,10 @@ def write_frames(path: PathLike, frames: Sequence[Atoms], keep: Sequence[object]
         with replacing(path) as draft:
             if file_format == "csv":
                 _write_table(draft, frames)
+            elif file_format == "sdf":
+                from .sdf import write_sdf  # RDKit takes long to load
+
+                write_sdf(draft, frames)
             elif file_format in ("db", "json"):
                 _write_database(draft, frames, file_format)
             else:

@@ -69,7 +69,9 @@ def correlated_molecule(
 def fitting_molecule(numbers: np.ndarray, positions: np.ndarray, level: Level) -> gto.Mole:
     """The fitting functions of an haXZ level."""
     cardinal = _CARDINAL[level.basis.lower()]
-    return with_basis(numbers, positions, {chemical_symbols[z]: _fitting_shells(int(z), cardinal) for z in set(numbers)})
+    return with_basis(
+        numbers, positions, {chemical_symbols[z]: _fitting_shells(int(z), cardinal) for z in set(numbers)}
+    )
 
 
 def core_orbitals(mol: gto.Mole, level: Level) -> int:

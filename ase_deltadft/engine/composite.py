@@ -20,7 +20,9 @@ from .threads import using_blas_threads, using_threads
 
 def _occupied(reference: scf.hf.SCF) -> Occupied:
     mol = reference.mol
-    spins = zip(reference.mo_coeff, reference.mo_occ, strict=True) if mol.spin else [(reference.mo_coeff, reference.mo_occ)]
+    spins = (
+        zip(reference.mo_coeff, reference.mo_occ, strict=True) if mol.spin else [(reference.mo_coeff, reference.mo_occ)]
+    )
     return Occupied(mol, [coefficients[:, occupations > 0].T for coefficients, occupations in spins])
 
 
@@ -64,5 +66,7 @@ def coupled_cluster_energy(
     """The total energy in eV, at a plain or composite level."""
     result = result_at(level, plain_results(numbers, positions, level.terms, threads=threads, memory_GB=memory_GB))
     if result is None or result.energy is None:
-        raise ConvergenceError(f"{level.name} failed ({result and result.failure}). Check the geometry, charge and spin.")
+        raise ConvergenceError(
+            f"{level.name} failed ({result and result.failure}). Check the geometry, charge and spin."
+        )
     return result.energy

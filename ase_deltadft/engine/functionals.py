@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pyscf import dft, gto
 
 from ..errors import LevelError
-from ..levels import DFTLevel
+from ..levels import COMPOSITE_BASIS, DFTLevel
 
 # A composite method's corrections are fitted to one basis set.
-COMPOSITE_BASIS = {"r2scan-3c": "def2-mTZVPP", "b97-3c": "def2-mTZVP"}
 
 # Endings, without their brackets and hyphens, to PySCF's names. A bare D3 is the original, with zero damping.
 _DISPERSION = {

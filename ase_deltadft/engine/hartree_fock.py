@@ -17,10 +17,10 @@ from scipy.linalg import blas, eigh
 from ..errors import ConvergenceError
 from .molecule import natural_orbitals
 
-_BLOCK_BYTES = 4e8  # of integrals that are computed at a time
+_BLOCK_BYTES = 400_000_000  # of integrals that are computed at a time
 _UNPACKED_BYTES = 1e6  # of integrals that are unpacked at a time, and stay in the processor's cache
 _SMALLEST_OVERLAP = 1e-10  # combinations of functions with a smaller norm are dropped
-_MOST_CYCLES = 100
+_MOST_CYCLES, _KEPT_CYCLES = 100, 10
 
 
 class FittedIntegrals:
@@ -94,7 +94,9 @@ def _atomic_guess(mol: gto.Mole) -> list[np.ndarray]:
     return [natural_orbitals(np.asarray(density)) for density in densities]
 
 
-def _canonical(fock: np.ndarray, coefficients: np.ndarray, occupied: int, factors: np.ndarray) -> tuple[Orbitals, float]:
+def _canonical(
+    fock: np.ndarray, coefficients: np.ndarray, occupied: int, factors: np.ndarray
+) -> tuple[Orbitals, float]:
     """Orbitals that diagonalise the occupied and the virtual block, and the second-order estimate of what the
     remaining gradient would lower this spin's energy by."""
     filled, empty = np.split(coefficients, [occupied], axis=1)
@@ -113,18 +115,20 @@ def hartree_fock(
     overlap, core = mol.intor("int1e_ovlp"), scf.hf.get_hcore(mol)
     norms, vectors = np.linalg.eigh(overlap)
     orthonormal = vectors[:, norms > _SMALLEST_OVERLAP] / np.sqrt(norms[norms > _SMALLEST_OVERLAP])
-    weight, diis, coefficients = 2 / len(rows), lib.diis.DIIS(incore=True), []
-    diis.space = 10
+    weight, diis = 2 / len(rows), lib.diis.DIIS(incore=True)
+    diis.space = _KEPT_CYCLES
+    coefficients: list[np.ndarray] = []
     for cycle in range(_MOST_CYCLES):
-        factors = [integrals.factors(own) for own in rows]
-        coulomb = integrals.coulomb(weight * np.sum([np.tensordot(*pair) for pair in zip(factors, rows, strict=True)], axis=0))
+        factors = [integrals.factors(occupied) for occupied in rows]
+        coulomb = integrals.coulomb(weight * np.sum(list(map(np.tensordot, factors, rows)), axis=0))
         focks = np.array([core + coulomb - b.reshape(-1, mol.nao).T @ b.reshape(-1, mol.nao) for b in factors])
-        products = np.array([(orthonormal.T @ (f @ c.T)) @ (c @ overlap @ orthonormal) for f, c in zip(focks, rows, strict=True)])
-        gradient = products - products.swapaxes(1, 2)
+        by_spin = list(zip(focks, rows, strict=True))
+        products = np.array([(orthonormal.T @ (f @ c.T)) @ (c @ overlap @ orthonormal) for f, c in by_spin])
+        gradient = products - products.swapaxes(1, 2)  # F D S − S D F
         if cycle and np.linalg.norm(gradient) * np.sqrt(weight) < tolerance:
-            energy = mol.energy_nuc() + weight / 2 * sum(np.vdot(c @ (core + f), c) for f, c in zip(focks, rows, strict=True))
-            spins = [_canonical(*spin) for spin in zip(focks, coefficients, mol.nelec, factors, strict=False)]
-            return float(energy + weight * sum(lowering for _, lowering in spins)), [own for own, _ in spins]
+            energy = mol.energy_nuc() + weight / 2 * sum(np.vdot(c @ (core + f), c) for f, c in by_spin)
+            spins = list(map(_canonical, focks, coefficients, mol.nelec, factors))
+            return float(energy + weight * sum(lowering for _, lowering in spins)), [spin for spin, _ in spins]
         # The density of superposed atoms is not that of any orbitals, so its gradient would mislead DIIS.
         mixed = diis.update(focks, gradient) if cycle or guess else focks
         coefficients = [orthonormal @ eigh(orthonormal.T @ fock @ orthonormal, driver="evd")[1] for fock in mixed]

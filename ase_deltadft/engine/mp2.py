@@ -18,7 +18,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ..errors import ConvergenceError
 from .hartree_fock import FittedIntegrals, hartree_fock
-from .molecule import sum_by_atom, with_basis
+from .molecule import atomic_numbers, sum_by_atom, with_basis
 
 FITTING_BASIS = "cc-pVDZ-RI"
 _SCF_GRADIENT = 3e-5
@@ -183,12 +183,18 @@ def _gradients(mol: gto.Mole, aux: gto.Mole, root: np.ndarray, spins: list[_Spin
 
 def mp2_parts(mol: gto.Mole) -> tuple[np.ndarray, np.ndarray]:
     """The energies (3,) in eV and their forces (3, atoms, 3) in eV/Å."""
-    aux = with_basis(mol.atom_charges(), mol.atom_coords("Angstrom"), FITTING_BASIS)
+    aux = with_basis(atomic_numbers(mol), mol.atom_coords("Angstrom"), FITTING_BASIS)
     integrals = FittedIntegrals(mol, aux)
     reference, orbitals = hartree_fock(integrals, _SCF_GRADIENT)
     factors, root = integrals.factors(), solve_triangular(integrals.cholesky, np.eye(aux.nao), lower=True)
     spins = [
-        _Spin(o.coefficients, o.energies, _transformed(factors, o.coefficients), min(chemcore(mol), o.occupied), o.occupied)
+        _Spin(
+            o.coefficients,
+            o.energies,
+            _transformed(factors, o.coefficients),
+            min(chemcore(mol), o.occupied),
+            o.occupied,
+        )
         for o in orbitals
     ]
     filled = [np.diag(1.0 * (np.arange(mol.nao) < spin.occupied)) for spin in spins]

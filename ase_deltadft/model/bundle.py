@@ -88,6 +88,11 @@ class Bundle:
         return self.dft.spin
 
     @property
+    def stated_state(self) -> dict[str, int]:
+        """The entries of ``Atoms.info`` that state the charge and spin. A neutral singlet needs none."""
+        return {"charge": self.charge, "multiplicity": self.spin + 1} if self.charge or self.spin else {}
+
+    @property
     def formulas(self) -> list[str]:
         return [molecule.formula for molecule in self.molecules]
 
@@ -114,8 +119,7 @@ class Bundle:
         found = [molecule for molecule in self.molecules if which in (None, molecule.formula)]
         if len(found) != 1:
             raise OptionError(f"This model holds {', '.join(self.formulas)}. Name one, or give a structure.")
-        state = {"charge": self.charge, "multiplicity": self.spin + 1} if self.charge or self.spin else {}
-        return Atoms(found[0].numbers, found[0].minimum, info=state)
+        return Atoms(found[0].numbers, found[0].minimum, info=self.stated_state)
 
     def molecule_of(self, atoms: Atoms) -> Molecule:
         """The record for these atoms, after refusing another composition, charge or spin, or a cell."""

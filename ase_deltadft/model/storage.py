@@ -6,7 +6,6 @@ import hashlib
 import io
 import json
 import pickle
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
@@ -62,18 +61,3 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         raise BundleError(f"{path} is damaged: its checksum does not match. {remedy}")
     with np.load(io.BytesIO(content["arrays"]), allow_pickle=False) as arrays:
         return json.loads(content["metadata"]), dict(arrays)
-
-
-def check_model_path(path: PathLike) -> None:
-    """Before a long job, refuse a place where its bundle cannot go, or would replace another kind of file."""
-    target = Path(path)
-    if target.is_dir() or (target.is_file() and target.stat().st_size and target.suffix != ".joblib"):
-        try:
-            read(target)
-        except BundleError as error:
-            raise BundleError(f"{path} exists and is not a bundle. Choose another name for the model.") from error
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=target.parent).close()
-    except OSError as error:
-        raise BundleError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from error

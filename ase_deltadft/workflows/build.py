@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,34 +12,37 @@ from ase import Atoms
 
 from ..data.dataset import DataSet, Theory
 from ..data.frames import Frame
-from ..data.reading import read_structure
-from ..errors import StructureError
+from ..data.outputs import DATA_SET, check_output, check_report_folder
+from ..data.reading import read_molecule
+from ..errors import OptionError, ResourceError, StructureError, require_positive
 from ..files import PathLike
 from ..graph import graph_of, within
-from ..levels import CCLevel, DFTLevel
-from ..model.storage import check_model_path
+from ..levels import EXTERNAL, PYSCF, CCLevel, DFTLevel
+from ..model.replacement import bundle_kind
 from ..progress import Progress, silent
 from ..structure import formula, resolve_state
-from .compute import Workers, estimate
+from .compute import Workers, duration
 from .evaluate import evaluate
 from .label import level_for
-from .refine import Refined, refine
-from .sample import sample
+from .plan import Plan, Prices, cheaper_levels, plan_build
+from .refine import ACCURACY, HOURS, MAX_CC, Refined, refine
+from .sample import degrees_of_freedom, sample, usual_frames
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Built:
-    """The refinement's outcome with its bundle, the `evaluate` figures, and where the other files are."""
+    """The refinement's outcome with its bundle, the `evaluate` figures, where the other files are, and the plan."""
 
     refined: Refined
     evaluation: dict[str, Any]
     data: Path
     report: Path
+    plan: Plan
 
 
-def _already_sampled(dataset: DataSet, atoms: Atoms) -> bool:
+def _stored_frames(dataset: DataSet, atoms: Atoms) -> list[Frame]:
     frames = dataset.frames() if dataset.exists else []
     graph, name = graph_of(atoms.numbers, atoms.positions), formula(atoms.numbers)
     if frames and not any(f.formula == name and within(graph, graph_of(f.numbers, f.positions)) for f in frames):
@@ -46,7 +50,38 @@ def _already_sampled(dataset: DataSet, atoms: Atoms) -> bool:
             f"{dataset.path} holds another molecule's frames ({frames[0].formula}). Choose another name for the "
             "model, or for the data set with --data."
         )
-    return bool(frames)
+    return frames
+
+
+def _spent(prices: Prices, stored: list[Frame]) -> float:
+    """The time that the labels of an earlier run save."""
+    terms = (term for frame in stored for term in prices.terms if term.key in frame.results)
+    cheap = prices.frame * sum(frame.dft_energy is not None for frame in stored)
+    return bool(stored) * prices.sampling(len(stored)) + cheap + sum(prices.terms[term] for term in terms)
+
+
+def _checked_plan(
+    molecule: Frame, stored: list[Frame], dft: DFTLevel, target: CCLevel, workers: Workers, hours: float, **size: Any
+) -> tuple[Plan, Prices]:
+    """The plan, or a refusal of one that cannot fit the time or the memory."""
+
+    def whole_build(prices: Prices) -> float:
+        return plan_build(prices, **size, seconds=float("inf")).seconds
+
+    try:
+        prices = Prices.of(molecule, dft, target, workers)
+        spent = _spent(prices, stored)
+        plan = plan_build(prices, **size, seconds=3600 * hours + spent)
+        plan = replace(plan, seconds=max(plan.seconds - spent, 2 * prices.fitting(plan.frames)))
+        if plan.seconds > 3600 * hours:
+            raise ResourceError(
+                f"It takes about {duration(whole_build(prices))}, or {duration(plan.seconds)} for the roughest model, "
+                f"and --hours is {hours:g}. Raise it, or use more --jobs."
+            )
+    except ResourceError as error:
+        others = cheaper_levels(molecule, dft, target, workers, whole_build)
+        raise ResourceError(f"A model of {molecule.formula} at {target.name} does not fit. {error} {others}") from error
+    return plan, prices
 
 
 def build(
@@ -63,38 +98,55 @@ def build(
     cc_test: int = 30,
     dft_level: DFTLevel | str | None = None,
     cc_level: CCLevel | str | None = None,
+    accuracy: float = ACCURACY,
+    max_cc: int = MAX_CC,
+    hours: float = HOURS,
+    workers: Workers | None = None,
+    dry_run: bool = False,
     seed: int = 0,
     progress: Progress = silent,
-    **budget: Any,
-) -> Built:
+    **options: Any,
+) -> Built | Plan:
     """`sample`, `refine` and `evaluate`. A rerun goes on from the labels that it finds, so the same call
     with a tighter ``accuracy`` or more ``hours`` extends the model.
+
+    It first logs its `Plan`, and refuses one that cannot fit ``hours`` or the memory. With ``dry_run`` it returns
+    that plan, and writes nothing.
 
     For molecule.joblib, ``data`` defaults to molecule.db and ``report`` to the folder molecule-report.
     Further options are `refine`'s.
     """
-    atoms, model = read_structure(structure), Path(output)
-    check_model_path(model)
-    dataset = DataSet(data or model.with_suffix(".db"))
+    require_positive(accuracy=accuracy, max_cc=max_cc, hours=hours, frames=1 if frames is None else frames)
+    deadline, atoms, model = time.monotonic() + 3600 * hours, read_molecule(structure), Path(output)
+    dataset, workers = DataSet(data or model.with_suffix(".db")), workers or Workers()
     folder = Path(report or model.with_name(f"{model.stem}-report"))
-    theory = Theory(*resolve_state(atoms, charge, spin))
+    molecule, theory = Frame(atoms.numbers, atoms.positions), Theory(*resolve_state(atoms, charge, spin))
+    if len({path.resolve() for path in (model, dataset.path, folder)}) < 3:
+        raise OptionError(f"The model, the data set and the report need three names. End {model} in .joblib.")
+    check_output(dataset.path, DATA_SET, [structure])
     theory = dataset.theory.joined(theory, dataset.path) if dataset.exists else theory
-    # A misspelt level fails here, before the sampling.
-    probe, workers = [Frame(atoms.numbers, atoms.positions)], budget.get("workers") or Workers()
-    estimate(probe, level_for(CCLevel, cc_level, theory.cc, theory), workers)
-    if budget.get("baseline") is None:
-        estimate(probe, level_for(DFTLevel, dft_level, theory.dft, theory), workers)
+    stored = _stored_frames(dataset, atoms)
+    check_output(model, bundle_kind([molecule, *stored], theory.charge, theory.spin), [structure])
+    check_report_folder(folder, [structure])
+
+    dft = level_for(DFTLevel, dft_level, theory.dft, theory, PYSCF if options.get("baseline") is None else EXTERNAL)
+    fixed = sum(not frame.test for frame in stored) or frames
+    size = {"frames": fixed or usual_frames(len(atoms)), "tests": cc_test, "accuracy": accuracy, "max_cc": max_cc}
+    size["fewest_frames"] = fixed or min(max(60, 8 * degrees_of_freedom(len(atoms))), usual_frames(len(atoms)))
+    target = level_for(CCLevel, cc_level, theory.cc, theory)
+    plan, prices = _checked_plan(molecule, stored, dft, target, workers, hours, **size)
+    logger.info("%s", plan)
+    if dry_run:
+        return plan
 
     shared: dict[str, Any] = {"temperature_K": temperature_K, "seed": seed, "progress": progress}
-    if _already_sampled(dataset, atoms):
+    if stored:
         logger.info("Going on from the frames and labels in %s.", dataset.path)
     else:
-        options: dict[str, Any] = {"frames": frames, "test_frames": cc_test, "calculator": calculator}
-        sample(atoms, dataset.path, charge=theory.charge, spin=theory.spin, **options, **shared)
-    refined = refine(dataset.path, model, cc_test=cc_test, dft_level=dft_level, cc_level=cc_level, **shared, **budget)
-    return Built(
-        refined,
-        evaluate(refined.bundle, dataset.path, report=folder, progress=progress),
-        dataset.path,
-        folder,
-    )
+        state: dict[str, Any] = {"charge": theory.charge, "spin": theory.spin}
+        sample(atoms, dataset.path, frames=plan.frames, test_frames=cc_test, calculator=calculator, **state, **shared)
+    hours = max(deadline - time.monotonic() - prices.fitting(plan.frames), 1.0) / 3600  # the report takes about a fit
+    options |= {"accuracy": accuracy, "max_cc": max_cc, "hours": hours, "workers": workers, **shared}
+    refined = refine(dataset.path, model, cc_test=plan.test_frames, dft_level=dft_level, cc_level=cc_level, **options)
+    evaluation = evaluate(refined.bundle, dataset.path, report=folder, workers=workers, progress=progress)
+    return Built(refined, evaluation, dataset.path, folder, plan)

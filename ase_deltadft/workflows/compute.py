@@ -69,7 +69,11 @@ class Workers:
         jobs = self.jobs or min(cores // (self.threads or 1), int(free / (self.memory_GB or memory_GB)))
         jobs = max(1, min(jobs, count))
         # Short of memory, PySCF works from disk, but it cannot do without about a fifth.
-        require_memory(jobs * memory_GB * 2e8, f"Labelling in {jobs} processes", "Use fewer jobs, or a smaller basis.")
+        require_memory(
+            jobs * memory_GB * 2e8,
+            f"Labelling in {jobs} processes" if jobs > 1 else "One label",
+            "Use fewer jobs, or a cheaper level.",
+        )
         threads = self.threads or (1 if self.jobs else max(1, cores // jobs))
         return replace(self, jobs=jobs, threads=threads, memory_GB=self.memory_GB or free / jobs)
 
@@ -78,10 +82,10 @@ class Workers:
         """Over one core, once `sized`."""
         return (self.jobs or 1) * (self.threads or 1) ** 0.6
 
-    def open(self) -> AbstractContextManager[Executor]:
+    def open(self, needed_GB: float = 0.0) -> AbstractContextManager[Executor]:
         if self.executor:
             return nullcontext(self.executor)
-        return dask_workers(self.scheduler) if self.scheduler else LocalWorkers(self.jobs or 1)
+        return dask_workers(self.scheduler, needed_GB) if self.scheduler else LocalWorkers(self.jobs or 1)
 
 
 def _still_to_run(frame: Frame, calculation: Calculation) -> Level | Terms:
@@ -167,15 +171,16 @@ def compute(
     """
     if not frames or (deadline is not None and time.monotonic() > deadline):
         return
-    sized = workers.sized(len(frames), estimate(frames, calculation, workers)[1])
+    needed_GB = estimate(frames, calculation, workers)[1]
+    sized = workers.sized(len(frames), needed_GB)
     settings = (sized.threads, sized.allowance_GB, sized.scratch)
-    with sized.open() as executor:
+    with sized.open(min(needed_GB, sized.allowance_GB)) as executor:
         waiting = {}
         try:
             for frame in frames:
-                task = (_calculate, frame.numbers, frame.positions, _still_to_run(frame, calculation), *settings)
+                task = (frame.numbers, frame.positions, _still_to_run(frame, calculation), *settings)
                 try:
-                    waiting[executor.submit(*task)] = frame
+                    waiting[executor.submit(_calculate, *task)] = frame
                 except BrokenExecutor as error:
                     yield frame, error
             with suppress(TimeoutError):

@@ -12,6 +12,7 @@ import numpy as np
 from ..data.checks import check_against_dft
 from ..data.dataset import Theory, distinct, read_together
 from ..data.frames import Frame, by_atom_order, by_formula
+from ..data.outputs import check_report_folder
 from ..errors import DataError, LevelError, require_positive
 from ..files import PathLike
 from ..levels import PYSCF
@@ -118,12 +119,20 @@ def evaluate(
     ``report``, a folder, learning curves and ``md_ps`` of MD are added, and report.html and report.json written.
     """
     require_positive(md_ps=md_ps)
+    if report is not None:
+        check_report_folder(report, [model])
     bundle, (frames, theory) = Bundle.load(model), read_together(data)
+    if any(level.matches(bundle.cc) for level in theory.earlier):
+        frames, theory = [frame.at(bundle.cc) for frame in frames], theory.with_target(bundle.cc)
     _check_theory(bundle, theory)
     frames = distinct(frames)
     if not (theory.dft and theory.dft.matches(bundle.dft)):
         frames = [Frame(f.numbers, f.positions, f.test, cc_energy=f.cc_energy, id=f.id) for f in frames]
     labelled = [frame for frame in frames if frame.cc_energy is not None]
+    if not labelled:
+        raise DataError(
+            f"The data set has no {bundle.cc.name} energies to compare with. Run `deltadft label --cc-test 20`."
+        )
     unseen = [frame for frame, seen in zip(labelled, bundle.has_seen(labelled), strict=True) if not seen]
     scored = unseen or labelled
     if run_dft and bundle.dft.program == PYSCF:
@@ -139,6 +148,7 @@ def evaluate(
     reference = centred(np.array([frame.cc_energy for frame in scored]), scored) / KCAL_MOL
     result: dict[str, Any] = {
         "model": {"formulas": bundle.formulas, "dft": str(bundle.dft), "cc": str(bundle.cc)}
+        | {"level": bundle.cc.name, "distance_from_limit": bundle.cc.distance_from_limit}
         | {"representation": bundle.maps.name, **bundle.provenance},
         "unit": "kcal/mol",
         "frames": len(scored),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..data.dataset import DataSet
-from ..data.writing import write_frames
+from ..data.writing import check_frames_output, write_frames
 from ..errors import DataError, OptionError
 from ..files import PathLike
 from .label import cc_frames
@@ -25,8 +25,9 @@ def export_frames(
     """
     if dft and (cc is not None or cc_test):
         raise OptionError("Export the frames for DFT or for coupled cluster, one kind at a time.")
+    check_frames_output(output, False, [data])
     dataset = DataSet(data)
-    theory, frames = dataset.theory, dataset.frames()
+    theory, frames = dataset.theory, [frame for frame in dataset.frames() if not frame.cc_failure]
     if cc is None and not cc_test:
         due = [frame for frame in frames if (frame.dft_energy if dft else frame.cc_energy) is None]
     else:

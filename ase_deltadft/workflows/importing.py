@@ -18,6 +18,7 @@ from ..data.dataset import DataSet, Theory, distinct, merged
 from ..data.formats import cube_files
 from ..data.frames import Frame, by_formula, first_copies
 from ..data.labels import Labels
+from ..data.outputs import DATA_SET, check_output
 from ..data.sources import Source, read_sources
 from ..errors import DataError, OptionError, ResourceError, StructureError
 from ..files import PathLike
@@ -88,7 +89,7 @@ def _check_against_xtb(frames: Sequence[Frame], theory: Theory, labels: dict[str
 
 
 def _check_energies(frames: list[Frame], dataset: DataSet, theory: Theory, labels: dict[str, Labels]) -> None:
-    stored = dataset.frames() if dataset.exists else []
+    stored = [frame.at(theory.cc) for frame in dataset.frames()] if dataset.exists else []
     first = first_copies([*stored, *frames])[len(stored) :]
     joined = [merged(stored[i], f) if i < len(stored) else f for i, f in zip(first, frames, strict=True)]
     check_against_dft(joined, theory.dft, next(iter(labels.values())).energy_unit)
@@ -120,6 +121,7 @@ def _theory(
     dft_level: str | None,
     charge: int | None,
     spin: int | None,
+    new_target: bool,
 ) -> Theory:
     """The declared levels in the structures' charge and spin, which default to the data set's."""
     known = dataset.theory if dataset.exists else None
@@ -129,6 +131,8 @@ def _theory(
     state = {"charge": charge, "spin": spin, "program": EXTERNAL}
     dft = DFTLevel.parse(dft_level, **state) if dft_level else None
     theory = Theory(charge, spin, dft, CCLevel.parse(level, **state) if level else None)
+    if known and theory.cc and new_target:
+        known = known.with_target(theory.cc)
     return known.joined(theory, dataset.path) if known else theory
 
 
@@ -150,6 +154,7 @@ def import_data(
     test: bool = False,
     structures_only: bool = False,
     isolated: bool = False,
+    new_target: bool = False,
     progress: Progress = silent,
 ) -> Imported:
     """Add the frames of one or more files to a data set: all of them, or none. Known geometries gain the new labels.
@@ -157,10 +162,12 @@ def import_data(
     ``level`` declares the energies as the target, and ``dft_level`` as the baseline, with its forces. ``energies``
     is a table to take them from. ``energy_key`` and ``force_key`` pick among several keys or columns. ``densities``
     is a folder of cube files. ``test`` keeps the frames out of training; ``isolated`` drops a periodic cell.
+    ``new_target`` makes ``level`` the target of a data set that has another, whose labels are kept.
     """
     if structures_only and (level or dft_level or energies):
         raise OptionError("--structures-only imports no energies. Leave it out, or the level and the table.")
     paths = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
+    check_output(data, DATA_SET, [*paths, energies])
     wanted = [Wanted(level, "cc", energy_key, energy_unit)] if level else []
     if dft_level:
         wanted.append(Wanted(dft_level, "dft", None if level else energy_key, energy_unit, force_key, force_unit))
@@ -169,7 +176,7 @@ def import_data(
     for atoms in (atoms for own in sources for atoms in own.structures):
         atoms.pbc &= not isolated
     dataset, frames = DataSet(data), [frame for own in sources for frame in _frames(own, test)]
-    theory = _theory(sources, dataset, level, dft_level, charge, spin)
+    theory = _theory(sources, dataset, level, dft_level, charge, spin, new_target)
     if wanted:
         _check_energies(frames, dataset, theory, sources[0].labels)
     if not structures_only:
@@ -179,4 +186,4 @@ def import_data(
     counts = (
         sum(getattr(frame, name) is not None for frame in frames) for name in ("cc_energy", "dft_energy", "density")
     )
-    return Imported(len(frames), dataset.add(frames, theory), *counts)
+    return Imported(len(frames), dataset.add(frames, theory, new_target=new_target), *counts)

@@ -97,11 +97,19 @@ def _can_add_mp2(frames: Sequence[Frame], level: MP2Level, asked: bool, workers:
     return True
 
 
-def cc_frames(frames: Sequence[Frame], cc: int, cc_test: int, pick: str, seed: int) -> list[Frame]:
-    """The frames to label so that ``cc`` training and ``cc_test`` test frames have a coupled-cluster energy."""
-    rng = np.random.default_rng(seed)
+def cc_frames(
+    frames: Sequence[Frame], cc: int, cc_test: int, pick: str, seed: int, target: CCLevel | None = None
+) -> list[Frame]:
+    """The frames to label so that ``cc`` training and ``cc_test`` test frames have a coupled-cluster energy.
+    Those that already have an expensive term of the ``target`` come first."""
+    rng, expensive = np.random.default_rng(seed), target.terms[1:] if target else ()
     training, test = ([frame for frame in frames if frame.test == kind] for kind in (False, True))
-    return pick_frames(training, cc, rng, pick) + pick_frames(test, cc_test, rng, "random")
+
+    def begun(frame: Frame) -> bool:
+        return frame.cc_energy is not None or any(map(frame.has, expensive))
+
+    picks = pick_frames(list(filter(begun, training)), cc, rng, pick) + pick_frames(training, cc, rng, pick, begun)
+    return picks + pick_frames(test, cc_test, rng, "random")
 
 
 def _require_ground_state(frame: Frame, state: Theory, workers: Workers) -> None:
@@ -109,13 +117,16 @@ def _require_ground_state(frame: Frame, state: Theory, workers: Workers) -> None
     O2 are no larger than those of F2."""
     if frame.numbers.sum() - state.charge < state.spin + 2:
         return
-    bare, levels = [Frame(frame.numbers, frame.positions)], [DFTLevel(charge=state.charge, spin=state.spin + k) for k in (0, 2)]
+    bare, levels = (
+        [Frame(frame.numbers, frame.positions)],
+        [DFTLevel(charge=state.charge, spin=state.spin + k) for k in (0, 2)],
+    )
     own, higher = (new.dft_energy for level in levels for new, _ in compute(bare, level, workers))
     if own is not None and higher is not None and own - higher > _WRONG_SPIN:
         raise StructureError(
             f"{frame.formula} with {state.spin} unpaired electrons lies {(own - higher) / KCAL_MOL:.0f} kcal/mol above "
-            f"the state with {state.spin + 2}, by DFT, and coupled cluster cannot describe such an excited state. Start "
-            f"a new data set with --spin {state.spin + 2}."
+            f"the state with {state.spin + 2}, by DFT, and coupled cluster cannot describe such an excited state. "
+            f"Start a new data set with --spin {state.spin + 2}."
         )
 
 
@@ -182,7 +193,8 @@ class Labeller:
         return compute(frames, calculation, self.workers, self.deadline)
 
     def _add_dft(self, frames: Sequence[Frame]) -> None:
-        own = self.baseline
+        if (own := self.baseline) and frames:
+            own.verify(frames[0].numbers, frames[0].positions)
         outcomes = _with_calculator(frames, own, self.deadline) if own else self._compute(frames, self.dft)
         self.done.dft += self._store(outcomes, self.dft.name, len(frames), replace(self.state, dft=self.dft))
 
@@ -200,7 +212,13 @@ class Labeller:
         frames = [frame for frame in self._ready() if frame.lacks_mp2]
         if frames and _can_add_mp2(frames, level, asked, self.workers):
             announce(frames, level, self.workers)
-            self.done.mp2 += self._store(self._compute(frames, level), level.name, len(frames), self.state, True)
+            added = self._store(self._compute(frames, level), level.name, len(frames), self.state, optional=True)
+            self.done.mp2 += added
+            if not added and len(frames) >= _TRIAL_FRAMES and self.deadline is None:
+                raise ConvergenceError(
+                    f"All {len(frames)} MP2 labels failed, for the causes above. The DFT labels are stored. Fix the "
+                    "cause, or go on without MP2 by --no-mp2."
+                )
 
     def _add_correlated(self, frames: Sequence[Frame], calculation: Calculation, name: str) -> int:
         return self._store(self._compute(frames, calculation), name, len(frames), replace(self.state, cc=self.target))
@@ -250,7 +268,7 @@ class Labeller:
     ) -> None:
         """As `label`. ``terms`` asks for single terms of the target's recipe on more than ``cc`` training frames."""
         missing, path = self._lacking_dft(), self.dataset.path
-        due = cc_frames(self.frames(), cc, cc_test, "random", self.seed)  # as many as are picked with the densities
+        due = cc_frames(self.frames(), cc, cc_test, "random", self.seed, self.target)  # as many as will be picked
         if missing and not self.baseline:
             _require_built_in(self.dft, path, "--dft")
             announce(missing, self.dft, self.workers)
@@ -271,7 +289,9 @@ class Labeller:
             self._add_mp2(bool(mp2))
         if due:
             self.done.cc += self._until_enough(
-                lambda frames: cc_frames(frames, cc, cc_test, pick, self.seed), self.target, self.target.name
+                lambda frames: cc_frames(frames, cc, cc_test, pick, self.seed, self.target),
+                self.target,
+                self.target.name,
             )
         for term, count in reversed(list((terms or {}).items())):
             self._add_term(term, count, pick)

@@ -12,8 +12,9 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io.cube import write_cube
 
 from ..calculator import MODES, DeltaDFT
+from ..data.labels import stored_dft
 from ..data.outputs import DENSITY, check_output
-from ..data.reading import forces_of, stated_energy, without_results
+from ..data.reading import without_results
 from ..dynamics.run import snapshot
 from ..errors import (
     ConvergenceError,
@@ -29,7 +30,7 @@ from ..files import PathLike, replacing
 from ..model.bundle import Bundle
 from ..model.predictor import Predictor
 from ..progress import Progress, silent
-from ..units import KCAL_MOL, energy_factor
+from ..units import KCAL_MOL
 
 _CHUNK = 500
 _MOST_NAMED = 10
@@ -53,16 +54,12 @@ def _groups(calculator: DeltaDFT, frames: Sequence[Atoms]) -> list[tuple[Predict
     return [(predictors[key], own) for key, own in members.items()]
 
 
-def _stored_dft(predictor: Predictor, frames: Sequence[Atoms], unit: str) -> tuple[np.ndarray, np.ndarray]:
+def _stored_dft(
+    predictor: Predictor, frames: Sequence[Atoms], **units_and_keys: str | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The frames' own DFT energies and forces (NaN where missing), after checking them against the energy map."""
-    stored = [atoms.calc.results.get("energy") if atoms.calc else None for atoms in frames]
-    energies = np.array(
-        [stated_energy(a, None, "A frame") if e is None else e for a, e in zip(frames, stored, strict=True)]
-    )
-    if not np.isfinite(energies).all():
-        raise DataError("Some frames have no DFT energy to correct. Use mode 'delta' to compute it.")
-    forces = np.array([np.full((len(a), 3), np.nan) if (f := forces_of(a)) is None else f for a in frames])
-    energies, forces = energies * energy_factor(unit), forces * energy_factor(unit)
+    energies, by_frame = stored_dft(frames, predictor.bundle.dft.name, **units_and_keys)
+    forces = np.array(by_frame)
     some = slice(None, None, 1 + len(frames) // 200)
     bundle, expected = (
         predictor.bundle,
@@ -73,7 +70,7 @@ def _stored_dft(predictor: Predictor, frames: Sequence[Atoms], unit: str) -> tup
     force_gaps = np.abs(np.nan_to_num(forces[some] - expected.forces)).mean(axis=(1, 2))
     if max(np.median(gaps / scale), np.median(force_gaps / scale) / bundle.uncertainty.force_ratio) > 3:
         raise LevelError(
-            f"The frames' energies are not {bundle.dft} in {unit}, which this Δ map corrects: they typically differ "
+            f"The frames' energies are not {bundle.dft}, which this Δ map corrects: they typically differ "
             f"from it by {np.median(gaps) / KCAL_MOL:.2g} kcal/mol and {np.median(force_gaps):.2g} eV/Å. Check the "
             "level of theory and the unit, or use mode 'delta' to run the right DFT."
         )
@@ -151,15 +148,19 @@ def predict(
     *,
     mode: str = "delta",
     from_dft: bool = False,
-    energy_unit: str = "eV",
+    energy_unit: str | None = None,
+    force_unit: str | None = None,
+    energy_key: str | None = None,
+    force_key: str | None = None,
     dipoles: bool = False,
     extrapolate: bool = False,
     progress: Progress = silent,
 ) -> list[Atoms]:
     """Copies of the frames with frozen energies and forces, and the uncertainties and ``outside`` in ``info``.
 
-    ``from_dft`` adds the Δ map to the DFT results that the frames carry, in ``energy_unit`` and that unit per
-    Å, and runs no SCF. Results of another level of theory are refused. ``dipoles`` is for mode "direct".
+    ``from_dft`` adds the Δ map to the DFT results that the frames carry, and runs no SCF. It reads their units
+    and keys as `import_data` does, but takes eV where nothing states a unit. Results of another level of theory are
+    refused. ``dipoles`` is for mode "direct".
 
     A frame that fails does not stop the others. The error comes at the end: it names the frames, counted from 1,
     and its ``finished`` holds the others, each with its "input_index" in ``info``.
@@ -174,9 +175,10 @@ def predict(
         return _results(dict(_with_scf(calculator, frames, progress)))
 
     outcomes = {}
+    reading = {"energy_unit": energy_unit, "force_unit": force_unit, "energy_key": energy_key, "force_key": force_key}
     for predictor, members in groups:
         alike = [frames[index] for index in members]
-        dft = _stored_dft(predictor, alike, energy_unit) if from_dft else None
+        dft = _stored_dft(predictor, alike, **reading) if from_dft else None
         for place, outcome in _with_maps(calculator, predictor, alike, dft, dipoles, progress):
             outcomes[members[place]] = outcome
     if any(isinstance(outcome, Atoms) and outcome.info["outside"] for outcome in outcomes.values()):

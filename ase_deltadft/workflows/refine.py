@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,25 +14,28 @@ from ase import Atoms
 from ..calculator import DeltaDFT
 from ..data.dataset import DataSet
 from ..data.frames import Frame, by_formula
-from ..errors import DataError, OptionError, StructureError, require_positive
+from ..data.outputs import check_output
+from ..errors import DataError, OptionError, ResourceError, StructureError, require_positive
 from ..files import PathLike
-from ..levels import CCLevel, DFTLevel
+from ..levels import PYSCF, CCLevel, DFTLevel
 from ..model.bundle import Bundle
-from ..model.storage import check_model_path
+from ..model.replacement import bundle_kind
 from ..progress import Progress, silent
 from ..structure import check_structure, resolve_state
 from ..units import KCAL_MOL
-from .compute import Workers, estimate
+from .compute import Workers, duration
 from .explore import Explorer, spread_out
-from .label import label, level_for
+from .label import Labeller, labelling
+from .plan import FEWEST_TEST_LABELS, Counts, Prices, cheaper_levels, expected_labels, least_labels, more_labels, scaled
 from .sample import degrees_of_freedom
 from .train import FEWEST_CC, train
 
 logger = logging.getLogger(__name__)
 
+ACCURACY, MAX_CC, HOURS = 0.05 * KCAL_MOL, 400, 4.0
 _MEAN_ABSOLUTE = (2 / np.pi) ** 0.5  # of a Gaussian error, in standard deviations
 _SNAPSHOTS_A_FRAME = 15
-_CHEAP_SECONDS = 300  # the first round takes more than the least labels only where they cost no more than this
+_FIRST_SHARE = 0.7  # of the expected labels, which are made before the first fit
 
 
 @dataclass(frozen=True)
@@ -89,13 +92,98 @@ def _around(starts: Sequence[Atoms], dataset: DataSet, rng: np.random.Generator)
     return frames + [Frame(f.numbers, f.positions + rng.normal(0, 0.03, f.positions.shape)) for f in shaken]
 
 
+class _Budget:
+    """How many labels of each term the next round gets, within the time and ``max_cc``."""
+
+    def __init__(self, labeller: Labeller, max_cc: int, deadline: float) -> None:
+        self.labeller, self.max_cc, self.deadline = labeller, max_cc, deadline
+        frames = self.training_frames()
+        self.largest, self.molecules = max(frames, key=lambda frame: len(frame.numbers)), len(by_formula(frames))
+        self.step = max(10, 2 * degrees_of_freedom(len(self.largest.numbers)))
+        self.prices = Prices.of(self.largest, labeller.dft, labeller.target, labeller.workers)
+        if labeller.dft.program != PYSCF and not any(frame.guided for frame in frames):
+            self.keep_terms_together()
+
+    def keep_terms_together(self) -> None:
+        """Without the MP2 labels of all frames, only whole labels can be learned from."""
+        self.prices = replace(self.prices, terms={self.labeller.target: self.prices.whole_label})
+
+    def training_frames(self) -> list[Frame]:
+        return [frame for frame in self.labeller.frames() if not frame.test]
+
+    def have(self) -> Counts:
+        frames = self.training_frames()
+        return {term: sum(f.cc_energy is not None or f.has(term) for f in frames) for term in self.prices.terms}
+
+    def last_moment_for_labels(self) -> float:
+        return self.deadline - self.prices.fitting(len(self.training_frames()))
+
+    def spare_seconds(self, new_frames: int = 0) -> float:
+        """For correlated labels, once every frame has its DFT and MP2."""
+        unlabelled = sum(frame.dft_energy is None for frame in self.labeller.frames()) + new_frames
+        return self.last_moment_for_labels() - time.monotonic() - self.prices.frame * unlabelled
+
+    def _shortest_run(self, prices: Prices) -> float:
+        """From nothing to the fewest labels and one fit, at another level."""
+        cheap = self.deadline - time.monotonic() - self.spare_seconds()
+        return cheap + prices.labels(least_labels(prices, self.molecules))
+
+    def first_round(self, accuracy: float, cc_test: int, hours: float) -> tuple[Counts, int]:
+        """The labels of each term, and the test labels. Refuses a run whose least labels do not fit the time."""
+        prices, have, spare = self.prices, self.have(), self.spare_seconds()
+        least = least_labels(prices, self.molecules)
+        if (needed := prices.labels(least, have)) > spare:
+            raise ResourceError(
+                f"The fewest {prices.target.name} labels and one fit take about "
+                f"{duration(3600 * hours + needed - spare)}, and --hours is {hours:g}. Raise it, or use more --jobs. "
+                + cheaper_levels(
+                    self.largest, self.labeller.dft, prices.target, self.labeller.workers, self._shortest_run
+                )
+            )
+        spare -= needed
+        affordable = int(0.2 * spare / max(prices.whole_label, 1e-9))
+        usual = scaled(expected_labels(prices, accuracy), self.molecules * _FIRST_SHARE, least)
+        usual = scaled(usual, min(1.0, self.max_cc / list(usual.values())[-1]), least)
+        shares = (scaled(usual, share, least) for share in np.geomspace(1, 0.02, 40))
+        counts = next((counts for counts in shares if prices.labels(counts, have) <= needed + 0.5 * spare), least)
+        tests = min(cc_test, max(affordable, FEWEST_TEST_LABELS))
+        return {term: max(count, have[term]) for term, count in counts.items()}, tests
+
+    def next_round(self, bundle: Bundle, gain: float, outside: bool, new_frames: int) -> Counts:
+        """The labels that lower Δ's error by the factor ``gain``, as far as one round may go. Frames ``outside``
+        the model's range need a few labels whatever the error is."""
+        fitted, total = bundle.provenance["terms"], bundle.validation["delta"]
+        if set(fitted) != {term.name for term in self.prices.terms}:
+            self.keep_terms_together()
+            fitted = {self.labeller.target.name: {"error": total}}
+        have, frames = self.have(), len(self.training_frames()) + new_frames
+        errors = {term: fitted[term.name]["error"] for term in have}
+        of_terms = float(np.linalg.norm(list(errors.values())))
+        goal = of_terms * min(0.9 / gain if gain > 1 else 1.0, 0.9 if outside else 1.0)
+        most = {term: min(frames, max(2 * count, count + self.step)) for term, count in have.items()}
+        most |= {term: min(most[term], self.max_cc) for term in list(most)[len(most) > 1 :]}
+        return more_labels(have, errors, goal, most, self.prices, 0.8 * self.spare_seconds(new_frames))
+
+
+def _label_and_train(budget: _Budget, counts: Counts, cc_test: int, output: PathLike) -> Bundle:
+    labeller = budget.labeller
+    labeller.deadline = budget.last_moment_for_labels()
+    labeller.run(min(counts.values()), cc_test, terms=counts if len(counts) > 1 else None)
+    if time.monotonic() > labeller.deadline and min(budget.have().values()) < FEWEST_CC * budget.molecules:
+        raise ResourceError(
+            "The time ran out before there were enough labels for a model. They are stored: run again to go on, "
+            "or raise --hours."
+        )
+    return train(labeller.dataset.path, output, seed=labeller.seed, progress=labeller.progress)
+
+
 def refine(
     data: PathLike,
     output: PathLike,
     *,
-    accuracy: float = 0.05 * KCAL_MOL,
-    max_cc: int = 400,
-    hours: float = 4.0,
+    accuracy: float = ACCURACY,
+    max_cc: int = MAX_CC,
+    hours: float = HOURS,
     rounds: int = 8,
     temperature_K: float = 500.0,
     starts: Sequence[Atoms] = (),
@@ -110,56 +198,40 @@ def refine(
     """Label and train until MD at ``temperature_K`` stays in range, Δ mode's expected error there is within
     ``accuracy`` (eV), and the direct mode's within twice that. The bundle is saved after every round.
 
-    The budget is ``max_cc`` coupled-cluster labels in all, about ``hours`` of this run, and ``rounds`` of new
-    frames. ``starts`` are frames that the model must also cover, such as one that stopped the direct mode.
+    The budget is ``max_cc`` coupled-cluster labels in all, ``hours`` for this run, and ``rounds`` of new
+    frames. Each term of a recipe gets its own number of labels, by the error that they remove for their time.
+    ``starts`` are frames that the model must also cover, such as one that stopped the direct mode.
     """
     require_positive(accuracy=accuracy, hours=hours, temperature_K=temperature_K)
     if rounds < 0 or max_cc < FEWEST_CC:
         raise OptionError(f"Refinement needs rounds from 0 and max_cc from {FEWEST_CC}; found {rounds} and {max_cc}.")
-    check_model_path(output)
-    dataset, workers, deadline = DataSet(data), workers or Workers(), time.monotonic() + 3600 * hours
+    deadline, dataset = time.monotonic() + 3600 * hours, DataSet(data)
     frames, theory = [frame for frame in dataset.frames() if not frame.test], dataset.theory
     if not frames:
         raise DataError(f"{data} has no training frames. Add some with `deltadft sample`.")
-    rng, molecules = np.random.default_rng([seed, len(frames)]), len(by_formula(frames))
-    largest = max(frames, key=lambda frame: len(frame.numbers))
-    step = max(10, 2 * degrees_of_freedom(len(largest.numbers)))
-    seconds, memory_GB = estimate([largest], level_for(CCLevel, cc_level, theory.cc, theory), workers)
-    seconds /= workers.sized(max_cc, memory_GB).jobs or 1
-
-    def affordable(wanted: int, share: float) -> int:
-        return max(0, min(wanted, int(share * (deadline - time.monotonic()) / seconds)))
-
-    known = sum(frame.cc_energy is not None for frame in frames)
-    first = molecules * int(np.clip(_CHEAP_SECONDS / seconds, step, 3 * step))
-    cc = max(known, FEWEST_CC * molecules, affordable(min(first, max_cc), 0.5))
-    if starts:
-        cc += min(5, dataset.add(_around(starts, dataset, rng), theory))
-    options: dict[str, Any] = {
-        "dft_level": dft_level,
-        "cc_level": cc_level,
-        "baseline": baseline,
-        "workers": workers,
-    }
-    cc_test = min(cc_test, max(3, affordable(cc_test, 0.15)))
-    for done in range(rounds + 1):
-        label(data, cc=cc, cc_test=cc_test, seed=seed, progress=progress, **options)
-        bundle = train(data, output, seed=seed, progress=progress)
-        new, delta, direct, outside = _survey(bundle, temperature_K, 3 * step, rng, progress)
-        logger.info(
-            "%d DFT and %d CC labels: expected errors at %.0f K are %.3f (delta) and %.3f (direct) kcal/mol; "
-            "%d MD frames lay outside the range.",
-            *(bundle.provenance["dft_labels"], bundle.provenance["cc_labels"], temperature_K),
-            *(delta / KCAL_MOL, direct / KCAL_MOL, outside),
-        )
-        cc = bundle.provenance["cc_labels"]
-        direct_fine = direct <= 2 * accuracy and not outside
-        # The error falls about as the inverse of the number of labels.
-        wanted = int(np.clip(cc * (delta / accuracy - 0.9), step, cc)) if delta > accuracy else step * (outside > 0)
-        more = affordable(min(wanted, max_cc - cc), 0.8)
-        reached, stuck = delta <= accuracy and direct_fine, delta > accuracy and not more and not outside
-        if reached or stuck or done == rounds or time.monotonic() > deadline:
-            break
-        dataset.add(new, theory)
-        cc += more
+    check_output(output, bundle_kind(frames, theory.charge, theory.spin), [data])
+    rng, state = np.random.default_rng([seed, len(frames)]), replace(theory, dft=None, cc=None)
+    levels = {"dft_level": dft_level, "cc_level": cc_level, "baseline": baseline}
+    with labelling(data, **levels, workers=workers, seed=seed, progress=progress) as labeller:
+        budget = _Budget(labeller, max_cc, deadline)
+        counts, cc_test = budget.first_round(accuracy, cc_test, hours)
+        if starts:
+            added = min(5, dataset.add(_around(starts, dataset, rng), state))
+            counts = {term: count + added for term, count in counts.items()}
+        for done in range(rounds + 1):
+            bundle = _label_and_train(budget, counts, cc_test, output)
+            new, delta, direct, outside = _survey(bundle, temperature_K, 3 * budget.step, rng, progress)
+            logger.info(
+                "%d DFT and %d CC labels: expected errors against %s at %.0f K are %.3f (delta) and %.3f (direct) "
+                "kcal/mol; %d MD frames lay outside the range.",
+                *(bundle.provenance["dft_labels"], bundle.provenance["cc_labels"], bundle.cc.name, temperature_K),
+                *(delta / KCAL_MOL, direct / KCAL_MOL, outside),
+            )
+            reached = delta <= accuracy and direct <= 2 * accuracy and not outside
+            if reached or done == rounds or budget.spare_seconds(len(new)) < 0:
+                break
+            counts = budget.next_round(bundle, delta / accuracy, outside > 0, len(new))
+            if delta > accuracy and not outside and counts == budget.have():
+                break
+            dataset.add(new, state)
     return Refined(bundle, reached, delta, direct, outside, done)

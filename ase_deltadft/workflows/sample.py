@@ -12,7 +12,8 @@ from ase import Atoms
 from ..baseline import CalculatorBaseline
 from ..data.dataset import DataSet, Theory
 from ..data.frames import Frame
-from ..data.reading import read_structure
+from ..data.outputs import DATA_SET, check_output
+from ..data.reading import read_molecule
 from ..errors import OptionError, StructureError, require_positive
 from ..files import PathLike
 from ..graph import graph_of, within
@@ -27,6 +28,10 @@ _MOST_FRAMES = 20_000
 
 def degrees_of_freedom(atoms: int) -> int:
     return max(3 * atoms - 6, 1)
+
+
+def usual_frames(atoms: int) -> int:
+    return int(np.clip(25 * degrees_of_freedom(atoms), 100, 1500))
 
 
 def _one_molecule(atoms: Atoms, explorer: Explorer) -> None:
@@ -60,11 +65,12 @@ def sample(
     """Add unlabelled frames of a molecule to a data set, and return how many were new.
 
     The training frames are the minima, and a k-means choice from MD on ``calculator`` (GFN2-xTB by default)
-    over all torsions. They default to 25 for each degree of freedom, from 100 to 1500. The test frames come
-    from a trajectory of their own.
+    over all torsions, some with zero-point motion added. They default to 25 for each degree of freedom, from 100 to
+    1500. The test frames come from a trajectory of their own.
     """
-    atoms = read_structure(structure)
-    frames = int(np.clip(25 * degrees_of_freedom(len(atoms)), 100, 1500)) if frames is None else frames
+    check_output(data, DATA_SET, [structure])
+    atoms = read_molecule(structure)
+    frames = usual_frames(len(atoms)) if frames is None else frames
     require_positive(frames=frames, temperature_K=temperature_K, test_temperature_K=test_temperature_K)
     if not 0 <= test_frames <= _MOST_FRAMES or frames > _MOST_FRAMES:
         raise OptionError(
