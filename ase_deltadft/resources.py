@@ -50,5 +50,5 @@ def require_memory(needed: float, job: str, remedy: str, limit_GB: float | None 
     have = available_memory() if limit_GB is None else limit_GB * 1e9
     if needed > have:
         raise ResourceError(
-            f"{job} needs about {needed / 1e9:.2g} GB of memory, and {have / 1e9:.2g} GB is available. {remedy}"
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, and {have / 1e9:,.1f} GB is available. {remedy}"
         )

@@ -1,6 +1,6 @@
 """Ethanol MD and labelling against stock PySCF at the same DFT settings, in one run.
 
-    python benchmarks/against_pyscf.py dynamics|dft|cc
+    python benchmarks/against_pyscf.py dynamics|dft|cc|cbs
 
 For DFT, stock PySCF gets its best threading: OpenMP on all cores, and BLAS on one.
 Its picosecond is timed on 20 steps.
@@ -8,13 +8,14 @@ Its picosecond is timed on 20 steps.
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 from ase import units
 from ase.md.velocitydistribution import Stationary, ZeroRotation
 from ase.md.verlet import VelocityVerlet
-from pyscf import cc, scf
+from pyscf import cc, df, mp, scf
 from pyscf.pbc.tools.pyscf_ase import PySCF
 from shipped import MODELS
 from threadpoolctl import threadpool_limits
@@ -24,12 +25,15 @@ import ase_deltadft as dd
 from ase_deltadft.data.dataset import Theory
 from ase_deltadft.data.frames import Frame
 from ase_deltadft.dynamics.verlet import thermalise
-from ase_deltadft.engine.cc.energy import coupled_cluster_energy
+from ase_deltadft.engine.basis import correlated_molecule
+from ase_deltadft.engine.composite import coupled_cluster_energy
 from ase_deltadft.engine.dft import stock_method
 from ase_deltadft.engine.molecule import molecule
+from ase_deltadft.results import part_weights
 from ase_deltadft.units import KCAL_MOL
+from ase_deltadft.workflows.workers import LocalWorkers
 
-STEPS, LABELS = 20, 100
+STEPS, LABELS, COMPOSITE_LABELS = 20, 100, 3
 
 
 def start(bundle, calculator):
@@ -105,16 +109,57 @@ def coupled_cluster(frame, level):
     print(*(f"{name} less stock: {energies[name] - energies['stock']:.1e} hartree;" for name in ("ours", "stored")))
 
 
+def stock_composite(numbers, positions, level):
+    """The recipe as PySCF's manual would have it: fitted Hartree-Fock and MP2 in their usual fitting bases."""
+    energy = 0.0
+    for term, plain in zip(level.recipe.terms, level.terms, strict=True):
+        mol = correlated_molecule(numbers, positions, plain, 10)
+        if term.method == "MP2":
+            family = f"cc-pV{plain.basis[2]}Z"
+            coulomb, correlation = (
+                {"default": f"aug-{family}-{end}", "H": f"{family}-{end}"} for end in ("JKFIT", "RI")
+            )
+            reference = scf.RHF(mol).density_fit(coulomb).run()
+            second_order = mp.MP2(reference).set_frozen().set(with_df=df.DF(mol, correlation))
+            second_order.kernel(with_t2=False)
+            beyond = [0.0, 0.0]
+        else:
+            reference = scf.RHF(mol).run()
+            method, second_order = cc.CCSD(reference).set_frozen(), mp.MP2(reference).set_frozen().run()
+            integrals = method.ao2mo()
+            method.kernel(eris=integrals)
+            beyond = [method.e_corr - second_order.e_corr, method.ccsd_t(eris=integrals)]
+        energy += part_weights(term) @ [reference.e_tot, second_order.e_corr_os, second_order.e_corr_ss, *beyond]
+    return energy * units.Hartree
+
+
+def composite(frames, level):
+    """Labels one after another on one core, each program in a worker process of the same settings."""
+    energies, times = [], []
+    for function in (coupled_cluster_energy, stock_composite):
+        with LocalWorkers(1, keep_memory=True) as worker:
+            worker.submit(function, np.array([1, 1]), np.eye(2, 3) / 2, level).result()  # loads the libraries
+            start = time.perf_counter()
+            energies.append([worker.submit(function, f.numbers, f.positions, level).result() for f in frames])
+            times.append((time.perf_counter() - start) / len(frames))
+    gaps = np.subtract(*energies) / KCAL_MOL
+    print(f"One {level.name} label: {times[0]:.1f} s against {times[1]:.1f} s: {times[1] / times[0]:.1f}x")
+    print(f"Over {np.ptp(energies[0]) / KCAL_MOL:.1f} kcal/mol, relative energies differ by up to {np.ptp(gaps):.4f}")
+
+
 def main():
     options = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    options.add_argument("study", choices=["dynamics", "dft", "cc"])
+    options.add_argument("study", choices=["dynamics", "dft", "cc", "cbs"])
     study, dataset = options.parse_args().study, dd.DataSet(MODELS / "ethanol.db")
     if study == "dynamics":
         dynamics(dd.Bundle.load("ethanol"))
     elif study == "dft":
         labelling(dataset.frames()[:LABELS], dataset.theory.dft)
+    elif study == "cc":
+        level = dd.CCLevel(basis="cc-pVTZ")
+        coupled_cluster([frame.at(level) for frame in dataset.frames() if level.key in frame.results][-1], level)
     else:
-        coupled_cluster(dataset.frames()[-1], dataset.theory.cc)
+        composite([frame for frame in dataset.frames() if frame.test][:COMPOSITE_LABELS], dd.CCLevel())
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
-"""Run `build` at its defaults, then test the model on fresh CCSD(T) energies and in 100 ps of MD.
+"""Run `build` at its defaults, then test the model on fresh CCSD(T) energies and in 40 ps of MD.
 
-    python benchmarks/build.py methanol methylamine formate amino-radical
+    python benchmarks/build.py methanol ethanol methylamine formate amino-radical
 
 The fresh frames come from the model's own MD at 300 K. Labels are kept in benchmarks/cache, so delete them
 there to time a build again.
 """
 
 import argparse
+import logging
 import time
 
 import numpy as np
@@ -21,11 +22,12 @@ from ase_deltadft.dynamics.verlet import Verlet, thermalise
 # Name in ASE's G2 set, atoms to take away, charge and unpaired electrons.
 MOLECULES = {
     "methanol": ("CH3OH", [], 0, 0),
+    "ethanol": ("CH3CH2OH", [], 0, 0),
     "methylamine": ("H3CNH2", [], 0, 0),
     "formate": ("HCOOH", [3], -1, 0),
     "amino-radical": ("NH2", [], 0, 1),
 }
-FRESH_FRAMES, MD_PS = 100, 100
+FRESH_FRAMES, MD_PS = 40, 40
 
 
 def long_run(bundle):
@@ -42,6 +44,7 @@ def long_run(bundle):
 def main():
     options = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     options.add_argument("molecules", nargs="+", choices=MOLECULES)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     for name in options.parse_args().molecules:
         source, removed, charge, spin = MOLECULES[name]
         atoms, start = molecule(source), time.perf_counter()
@@ -56,9 +59,11 @@ def main():
         figures = (
             f"{mode} {errors[mode]['mae']:.3f} ({errors[mode]['within_two_sigma']:.0%})" for mode in ("delta", "direct")
         )
+        by_term = " / ".join(str(term["labels"]) for term in bundle.provenance["terms"].values())
         print(
-            f"{name}: {minutes:.1f} min, {bundle.provenance['dft_labels']} DFT and {bundle.provenance['cc_labels']} CC "
-            f"labels; DFT {errors['dft']['mae']:.2f}, {', '.join(figures)}; {MD_PS} ps without a stop",
+            f"{name}: {minutes:.1f} min, of {built.plan.seconds / 60:.1f} planned; "
+            f"{bundle.provenance['dft_labels']} DFT labels, and {by_term} by term; "
+            f"DFT {errors['dft']['mae']:.2f}, {', '.join(figures)}; {MD_PS} ps without a stop",
             flush=True,
         )
 

@@ -5,6 +5,8 @@
 Water picks from 110 of its shipped labels and ethanol from 148 frames. Each is scored on all the others.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from fit import with_cc_labels
 from public_data import HERE, load, parser, split
@@ -29,7 +31,7 @@ def compare(name, pool, test, theory, count):
 
 def main():
     data, dataset = parser(__doc__).parse_args().data, dd.DataSet(HERE.parent / "models/water.db")
-    labelled = [frame for frame in dataset.frames() if frame.cc_energy is not None]
+    labelled = [replace(frame, results={}) for frame in dataset.frames() if frame.cc_energy is not None]
     compare("water", *split(labelled, 50), dataset.theory, 20)
     frames, theory, _ = load("ethanol", data)
     pool, test = split(frames, 700)

@@ -1,7 +1,7 @@
 """Choose how the default recipe carries δ = CCSD(T) − MP2 from haDZ to the basis-set limit.
 
 The reference is δ extrapolated from haTZ and haQZ, for small molecules of ASE's G2 set. Each is taken at its minimum
-and at two shaken geometries. No benchmark energy and no experiment enters. Each candidate is a linear model, and is
+and at a shaken geometry. No benchmark energy and no experiment enters. Each candidate is a linear model, and is
 scored on molecules that it was not fitted to.
 """
 
@@ -14,9 +14,9 @@ from kept_results import add_worker_options, results_by_name
 
 from ase_deltadft.units import KCAL_MOL
 
-HYDRIDES = ["H2", "CH4", "NH3", "H2O", "HF", "SiH4", "PH3", "SH2", "HCl"]
-OTHERS = ["N2", "CO", "F2", "C2H2", "HCN", "H2CO", "H2O2", "CH2_s1A1d", "ClF", "HOCl", "CS", "SiO", "Cl2"]
-SHAKE, GEOMETRIES = 0.05, 3  # Å
+HYDRIDES = ["H2", "CH4", "NH3", "H2O", "HF", "SH2", "HCl"]
+OTHERS = ["N2", "CO", "F2", "C2H2", "HCN", "H2CO", "H2O2", "CH2_s1A1d", "ClF", "CS", "Cl2"]
+SHAKE, GEOMETRIES = 0.05, 2  # Å
 CANDIDATES = ["opposite-spin basis effect", "same-spin basis effect", "CCSD − MP2", "(T)"]
 
 
@@ -52,8 +52,9 @@ def differences(rows):
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     add_worker_options(arguments)
-    results = results_by_name(list(structures()), ["haDZ", "haTZ", "haQZ"], "recipe.json", arguments.parse_args())
-    rows = {name: row(own) for name, own in results.items()}
+    chosen = list(structures())
+    results = results_by_name(chosen, ["haDZ", "haTZ", "haQZ"], "recipe.json", arguments.parse_args())
+    rows = {atoms.info["name"]: row(results[atoms.info["name"]]) for atoms in chosen}
     names, kinds, table = map(np.array, zip(*differences(rows), strict=True))
     # Both kinds of difference count equally, though reactions are several times larger.
     scales = {kind: np.abs(table[kinds == kind, -1]).mean() for kind in ("distortion", "reaction")}

@@ -3,6 +3,7 @@
 python benchmarks/shipped.py errors NAME...   # on the test frames in models/NAME.db
 python benchmarks/shipped.py md NAME...       # 100 ps at 350 K and 20 ps at 500 K, in the direct mode
 python benchmarks/shipped.py gauche           # ethanol's conformers
+python benchmarks/shipped.py barrier          # methanol's torsion
 """
 
 import argparse
@@ -58,26 +59,40 @@ def md(name):
         print(f"{name}: {time_ps} ps at {temperature_K} K without a stop; largest uncertainty {worst:.2f}", flush=True)
 
 
+def compare(name, what, lower, upper):
+    """The difference between two structures, in both modes and by a fresh label."""
+    bundle = dd.Bundle.load(name)
+    found = {
+        f"{mode} mode": [dd.DeltaDFT(bundle, mode).get_potential_energy(atoms) for atoms in (lower, upper)]
+        for mode in ("delta", "direct")
+    }
+    for source, (first, second) in (found | {bundle.cc.name: real_energies([lower, upper], bundle.cc)}).items():
+        print(f"{source:16} {what}: {(second - first) / KCAL_MOL:+.3f}")
+
+
+def at_minimum(name):
+    atoms = dd.Bundle.load(name).minimum()
+    atoms.calc = dd.DeltaDFT(name)
+    return atoms
+
+
 def gauche():
-    atoms = dd.Bundle.load("ethanol").minimum()
-    atoms.calc = dd.DeltaDFT("ethanol")
-    found, direct = dd.search_conformers(atoms), dd.DeltaDFT("ethanol", "direct")
-    print("conformers:", *(conformer.info["torsions"] for conformer in found))
-    for name, energies in (
-        ("Δ mode", [conformer.get_potential_energy() for conformer in found]),
-        ("direct mode", [direct.get_potential_energy(conformer) for conformer in found]),
-        (direct.bundle.cc.name, real_energies(found, direct.bundle.cc)),
-    ):
-        print(f"{name:16} second above first: {(energies[1] - energies[0]) / KCAL_MOL:+.3f}")
+    anti, gauche = sorted(dd.search_conformers(at_minimum("ethanol")), key=lambda atoms: atoms.info["degeneracy"])
+    compare("ethanol", "gauche − anti", anti, gauche)
+
+
+def barrier():
+    points = sorted(dd.scan_torsion(at_minimum("methanol"), step=60), key=lambda atoms: atoms.get_potential_energy())
+    compare("methanol", "barrier", points[0], points[-1])
 
 
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    options.add_argument("study", choices=["errors", "md", "gauche"])
+    options.add_argument("study", choices=["errors", "md", "gauche", "barrier"])
     options.add_argument("names", nargs="*", default=list(dd.shipped_models()))
     args = options.parse_args()
-    if args.study == "gauche":
-        gauche()
+    if args.study in ("gauche", "barrier"):
+        globals()[args.study]()
     else:
         for name in args.names:
             globals()[args.study](name)

@@ -1,18 +1,15 @@
-"""The shipped water model: on the paper's 102 frames, and its frequencies against CCSD(T) finite differences."""
-
-import tempfile
-from pathlib import Path
+"""The shipped water model's structure and harmonic frequencies, against its level and against experiment."""
 
 import numpy as np
 from ase import units
-from public_data import parser
 
 import ase_deltadft as dd
 from ase_deltadft.data.frames import Frame
 from ase_deltadft.numerics.minimise import internal_modes
 from ase_deltadft.workflows.compute import compute
 
-STEP = 0.005  # Å
+STEP = 0.01  # Å
+EXPERIMENT = [1648.5, 3832.2, 3942.5]  # harmonic, in 1/cm
 
 
 def wavenumbers(hessian, masses):
@@ -38,20 +35,17 @@ def coupled_cluster_hessian(atoms, level):
 
 
 def main():
-    args = parser(__doc__).parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"level": "CCSD(T)/aug-cc-pVTZ", "energy_unit": "kcal/mol", "length_unit": "bohr"}
-        dd.import_data(args.data / "water_102", Path(folder) / "paper.db", **options)
-        errors = dd.evaluate("water", Path(folder) / "paper.db")["errors"]
-    print("102 frames, less a constant:", ", ".join(f"{mode} {row['mae']:.4f}" for mode, row in errors.items()))
-
     atoms = dd.Bundle.load("water").minimum()
     hessian, gradient = coupled_cluster_hessian(atoms, dd.Bundle.load("water").cc)
     away = np.abs(np.linalg.pinv(hessian, 1e-6) @ gradient).max()
     print(f"CCSD(T) {wavenumbers(hessian, atoms.get_masses()).round(1)} 1/cm; its minimum is {away:.0e} Å away")
     for mode in ("delta", "direct"):
         relaxed = dd.optimize("water", mode=mode, fmax=2e-4)
-        print(f"{mode:7} {wavenumbers(dd.DeltaDFT('water', mode).get_hessian(relaxed), atoms.get_masses()).round(1)}")
+        found = wavenumbers(dd.DeltaDFT("water", mode).get_hessian(relaxed), atoms.get_masses())
+        print(
+            f"{mode:7} {found.round(1)}, {np.abs(found - EXPERIMENT).mean():.1f} from experiment on average; "
+            f"{relaxed.get_distance(0, 1):.4f} Å, {relaxed.get_angle(1, 0, 2):.2f}°"
+        )
 
 
 if __name__ == "__main__":

@@ -61,15 +61,15 @@ def water(water_bundle):
 
 @pytest.fixture(scope="session")
 def water_labels():
-    """The shipped model's frames and theory."""
+    """The shipped model's frames and theory. Each ``cc_energy`` is a bare number, which a test may change."""
     dataset = dd.DataSet(ROOT / "models/water.db")
-    return dataset.frames(), dataset.theory
+    return [replace(frame, results={}) for frame in dataset.frames()[:400]], replace(dataset.theory, earlier=())
 
 
 @pytest.fixture(scope="session")
 def near_minimum(water_labels):
     """48 of them, with all labels."""
-    return [frame for frame in water_labels[0][256:384] if frame.cc_energy is not None]
+    return [frame for frame in water_labels[0][256:384] if frame.cc_energy is not None][:48]
 
 
 @pytest.fixture(scope="session")

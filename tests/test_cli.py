@@ -10,6 +10,7 @@ from ase.build import molecule
 from conftest import ROOT
 
 import ase_deltadft as dd
+from ase_deltadft.units import KCAL_MOL
 
 
 def test_optimize_prints_geometry_and_energy(cli):
@@ -20,7 +21,17 @@ def test_optimize_prints_geometry_and_energy(cli):
 def test_the_readmes_first_command_finds_anti_and_gauche(cli):
     assert "deltadft conformers ethanol" in (ROOT / "README.md").read_text(encoding="utf-8")
     cli("conformers", "ethanol", "--mode", "direct", "-o", "found.xyz")
-    assert sorted(conformer.info["degeneracy"] for conformer in ase.io.read("found.xyz", ":")) == [1, 2]
+    anti, gauche = (conformer.info for conformer in ase.io.read("found.xyz", ":"))
+    assert (anti["degeneracy"], gauche["degeneracy"]) == (1, 2)
+    assert gauche["relative_energy"] / KCAL_MOL == pytest.approx(0.12, abs=0.05)  # experiment
+
+
+def test_a_smiles_is_sampled_and_conformers_are_written_as_sdf(cli):
+    cli("sample", "--smiles", "[OH-]", "-o", "ion.db", "--frames", 5, "--test-frames", 0)
+    assert dd.DataSet("ion.db").theory.charge == -1
+    for _ in range(2):  # the second run replaces the first one's file
+        cli("conformers", "ethanol", "--mode", "direct", "-o", "found.sdf")
+    assert [atoms.get_chemical_formula() for atoms in dd.read_structures("found.sdf")] == ["C2H6O"] * 2
 
 
 def test_from_a_structure_to_a_scored_model(cli):
@@ -62,6 +73,9 @@ def test_jobs_write_their_files(cli):
         (["md", "water", "--timestep", 4.5], "resonance"),
         (["predict", "water", "far.xyz", "-o", "far.xyz"], "would be lost"),
         (["build", "ammonia.xyz", "-o", "model.joblib", "--cc-level", "CCSD(T)/cc-pVQQ"], "no basis set"),
+        (["build", "ammonia.xyz", "-o", "same.db"], "three names"),
+        (["build", "--smiles", "[Na]Cl", "-o", "model.joblib"], "not Na. Name a plain level"),
+        (["sample", "ammonia.xyz", "-o", "far.xyz"], "not a data set"),
         (["sample", "ammonia.xyz", "-o", "data.db", "--charge", 1], "--spin 1"),
     ],
 )
@@ -102,12 +116,14 @@ def test_the_reference_lists_every_public_name():
     assert [name for name in dd.__all__ if f"`{name}" not in page or not getattr(dd, name)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
 def test_examples(path):
     printed = subprocess.check_output([sys.executable, path], text=True)
     assert re.search(r"\d\.\d", printed) and "nan" not in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/using.md", "docs/dynamics.md", "docs/conformers.md"])
 def test_the_docs_snippets_run(page):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)

@@ -6,7 +6,7 @@ from pyscf import cc, mp, scf
 from scipy.stats import ortho_group
 
 from ase_deltadft import CCLevel, ConvergenceError, DFTLevel, LevelError
-from ase_deltadft.engine.cc.energy import coupled_cluster_energy
+from ase_deltadft.engine.composite import coupled_cluster_energy
 from ase_deltadft.engine.dft import DFTEngine, stock_method
 from ase_deltadft.engine.molecule import molecule
 from ase_deltadft.engine.mp2 import FITTING_BASIS, mp2_parts
@@ -65,7 +65,7 @@ def test_coupled_cluster_equals_stock_pyscf_with_a_frozen_core(name, spin):
 @pytest.mark.parametrize(
     "name, level",
     [
-        ("CH3OH", CCLevel()),
+        ("CH3OH", CCLevel(basis="cc-pVDZ")),
         ("H2O", CCLevel(basis="aug-cc-pVDZ", frozen_core=False)),
         ("C2H2", CCLevel(basis="aug-cc-pVDZ")),  # nearly linearly dependent
         ("HCl", CCLevel(method="CCSD", basis="6-31G", frozen_core=False)),
@@ -96,8 +96,9 @@ def test_mp2_equals_stock_pyscf_and_has_its_own_forces(name, spin):
 
 def test_failures_name_their_cause(monkeypatch):
     numbers, positions = shaken("H2O")
-    with pytest.raises(ConvergenceError, match="Hartree-Fock"):
-        coupled_cluster_energy(numbers, positions, CCLevel(), max_cycles=2)
+    with monkeypatch.context() as patch, pytest.raises(ConvergenceError, match="Hartree-Fock"):
+        patch.setattr("ase_deltadft.engine.cc.energy.MOST_CYCLES", 1)
+        coupled_cluster_energy(numbers, positions, CCLevel())
     monkeypatch.setattr("ase_deltadft.engine.cc.ccsd._SETTLED_STEP", 0)
     with pytest.raises(ConvergenceError, match="CCSD iteration"):
         coupled_cluster_energy(*shaken("N2"), CCLevel(basis="sto-3g"))

@@ -5,22 +5,27 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import ase.io
 import numpy as np
 import psutil
 import pytest
+from ase import units
 from ase.build import molecule
 from distributed import LocalCluster
 
 import ase_deltadft as dd
 from ase_deltadft.conformers.torsions import find_torsions
+from ase_deltadft.data import dataset as dataset_module
 from ase_deltadft.data.dataset import Theory
 from ase_deltadft.data.frames import Frame
 from ase_deltadft.engine.dft import DFTEngine
 from ase_deltadft.units import KCAL_MOL
 from ase_deltadft.workflows import compute
+from ase_deltadft.workflows.explore import quantum_displacements
+from ase_deltadft.workflows.label import Labelled
 
 SMALL = {"dft_level": "PBE/sto-3g", "cc_level": "CCSD(T)/sto-3g"}
 COMMAND = [sys.executable, "-m", "ase_deltadft"]
@@ -44,9 +49,9 @@ def test_labels_match_the_shipped_ones_and_a_rerun_adds_nothing(near_minimum, ca
     for new, old in zip(dataset.frames(), near_minimum, strict=False):
         assert (new.dft_energy, *new.mp2_energies) == pytest.approx((old.dft_energy, *old.mp2_energies), abs=1e-4)
         assert new.density == pytest.approx(old.density, abs=1e-3)
-    assert vars(dd.label("data.db", cc=2)) == {"dft": 0, "cc": 0, "failures": {}, "mp2": 0}
+    assert dd.label("data.db", cc=2) == Labelled()
     with pytest.raises(dd.LevelError, match="Mixed levels"):
-        dd.label("data.db", cc=3, cc_level="CCSD(T)/cc-pVDZ")
+        dd.label("data.db", dft_level="PBE/6-31G")
 
 
 def test_mp2_labels_are_added_later_and_never_cost_a_frame(near_minimum, monkeypatch, caplog):
@@ -63,7 +68,7 @@ def test_mp2_labels_are_added_later_and_never_cost_a_frame(near_minimum, monkeyp
 
 def test_an_element_without_an_mp2_basis_is_labelled_without_it():
     unlabelled([Frame(np.array([19, 1]), np.array([[0, 0, 0], [0, 0, 2.2]]))])
-    assert vars(dd.label("data.db", **SMALL)) == {"dft": 1, "cc": 0, "failures": {}, "mp2": 0}
+    assert dd.label("data.db", **SMALL) == Labelled(dft=1)
     with pytest.raises(dd.LevelError, match="for K"):
         dd.label("data.db", mp2=True)
 
@@ -97,11 +102,13 @@ def second_frame_kills_its_worker(near_minimum, monkeypatch):
     unlabelled(near_minimum[:5])
 
 
+@pytest.mark.slow
 def test_a_dead_local_worker_costs_its_own_frame_only(second_frame_kills_its_worker):
     done = dd.label("data.db", workers=dd.Workers(jobs=2), **SMALL)
     assert done.dft == 4 and list(done.failures) == [2]
 
 
+@pytest.mark.slow
 def test_a_dead_dask_worker_costs_its_own_frame_only(second_frame_kills_its_worker):
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options, silence_logs=logging.CRITICAL) as cluster:
@@ -109,6 +116,7 @@ def test_a_dead_dask_worker_costs_its_own_frame_only(second_frame_kills_its_work
     assert done.dft == 4 and list(done.failures) == [2]
 
 
+@pytest.mark.slow
 def test_a_killed_run_keeps_its_labels_and_leaves_no_worker(near_minimum):
     dataset, command = (
         unlabelled(near_minimum[:24]),
@@ -127,6 +135,59 @@ def test_a_killed_run_keeps_its_labels_and_leaves_no_worker(near_minimum):
     kept = labels(dataset)
     done = dd.label("data.db", cc=6, cc_level="CCSD/sto-3g")
     assert done.dft + done.cc == 30 - len(kept) and labels(dataset).items() >= kept.items()
+
+
+def test_a_second_label_repeats_no_calculation(near_minimum):
+    unlabelled(near_minimum[:6])
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(dd.label, "data.db", mp2=False, workers=dd.Workers(jobs=1), **SMALL) for _ in range(2)]
+    assert sorted(run.result().dft for run in runs) == [0, 6]
+
+
+def test_a_finished_future_is_let_go(near_minimum):
+    """Dask computes a lost result again for as long as its future is held."""
+    futures = weakref.WeakSet()
+
+    class Watched(ThreadPoolExecutor):
+        def submit(self, *task):
+            futures.add(future := super().submit(*task))
+            return future
+
+    with Watched(1) as executor:
+        outcomes = compute.compute(near_minimum[:5], dd.DFTLevel(basis="sto-3g"), dd.Workers(executor=executor))
+        assert [next(outcomes)[1] for _ in range(4)] == [None] * 4 and len(futures) <= 2
+
+
+def test_an_interrupted_import_of_any_size_stores_nothing(near_minimum, monkeypatch):
+    dataset, rng = unlabelled(near_minimum[:2]), np.random.default_rng(0)
+    frames = [Frame(near_minimum[0].numbers, rng.normal(0, 3, (3, 3))) for _ in range(5200)]
+    columns = dataset_module._columns
+
+    def interrupted(frame, theory):
+        if frame is frames[-1]:
+            raise KeyboardInterrupt
+        return columns(frame, theory)
+
+    monkeypatch.setattr(dataset_module, "_columns", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        dataset.add(frames, Theory())
+    assert len(dataset.frames()) == 2
+
+
+def test_a_known_geometry_moves_to_the_test_split_and_never_back(near_minimum):
+    dataset = unlabelled(near_minimum[:4])
+    ase.io.write("held.xyz", [frame.to_atoms() for frame in near_minimum[1:3]])
+    assert dd.import_data("held.xyz", "data.db", test=True).new == dd.import_data("held.xyz", "data.db").new == 0
+    assert [frame.test for frame in dataset.frames()] == [False, True, True, False]
+
+
+def test_zero_point_motion_has_the_quantum_spread():
+    """A classical ensemble of an O-H oscillator at 300 K, plus the displacements, has the ground state's width."""
+    masses, stiffness, rng = np.array([16.0, 1.0]), 48.0, np.random.default_rng(0)
+    stretch = np.array([-1.0, 0, 0, 1, 0, 0])
+    moves = quantum_displacements(stiffness * np.outer(stretch, stretch), masses, 300, 20_000, rng)
+    variance = np.var(moves.reshape(-1, 6) @ stretch) + units.kB * 300 / stiffness
+    assert variance == pytest.approx(units._hbar * units.J * units.s / (2 * np.sqrt(stiffness * 16 / 17)), rel=0.03)
 
 
 def test_two_writers_lose_nothing(water_labels):
@@ -165,6 +226,7 @@ def test_sampling_covers_every_well_and_barrier(ethanol_data):
     assert np.sort([frame.cc_energy for frame in frames])[:2] == pytest.approx([f.cc_energy for f in frames[:2]])
 
 
+@pytest.mark.slow
 def test_build_a_radical_then_extend_it(cli):
     molecule("NH2").write("radical.xyz")
     options = ["--frames", 30, "--cc-test", 4, "--dft-level", SMALL["dft_level"], "--cc-level", SMALL["cc_level"]]
@@ -181,6 +243,7 @@ def test_build_a_radical_then_extend_it(cli):
     assert "spin" in cli("build", "water.xyz", "-o", "radical.joblib", fails=True)
 
 
+@pytest.mark.slow
 def test_refinement_adds_uncertain_frames_until_its_budget_ends(near_minimum):
     dataset = unlabelled(near_minimum[:12])
     refined = dd.refine("data.db", "model.joblib", accuracy=1e-9, max_cc=20, **SMALL)

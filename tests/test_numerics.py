@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from sklearn.kernel_ridge import KernelRidge
 
+from ase_deltadft import CCLevel
 from ase_deltadft.atomic.examples import ENERGY_WEIGHT, EnergyData
 from ase_deltadft.atomic.metric import _RIDGE, loss_gradient
 from ase_deltadft.atomic.potential import radial_functions
@@ -74,7 +75,7 @@ def test_extended_centres_keep_the_first_ones_and_an_exact_factor():
 def test_the_metrics_gradient_is_that_of_its_loss(near_minimum):
     rng, frames = np.random.default_rng(0), near_minimum[:12]
     embedding = principal_embedding(frames, radial_functions(), 6)
-    data = EnergyData(TrainingSet(frames, np.zeros(12, int)), embedding.elements, np.zeros(12, int))
+    data = EnergyData(TrainingSet(frames, np.zeros(12, int), CCLevel()), embedding.elements, np.zeros(12, int))
     (examples,) = data.examples(embedding, np.arange(12))
     anchors = [centres.points for centres in choose_centres(embedding, frames, 12, rng)]
 

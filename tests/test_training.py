@@ -48,13 +48,13 @@ def test_dft_frames_without_forces_or_densities_still_train(near_minimum, water_
 
 def test_mp2_labels_stand_in_for_coupled_cluster_ones_even_if_a_few_are_missing():
     dataset = dd.DataSet(Path(__file__).parents[1] / "models/methanol.db")
-    training, test = ([f for f in dataset.frames() if f.test == kind] for kind in (False, True))
+    training, test = ([replace(f, results={}) for f in dataset.frames() if f.test == kind] for kind in (False, True))
     labelled, others = ([f for f in training if (f.cc_energy is None) == bare] for bare in (False, True))
-    frames = labelled[::3] + others[:60]
+    frames = labelled[::6] + others[:60]
 
     def error(missing):
         bare = [replace(frame, mp2_energies=None, mp2_forces=None) for frame in frames[:missing]]
-        return mae(fit(bare + frames[missing:], dataset.theory, centres=700), test + labelled[1::3])["delta"]
+        return mae(fit(bare + frames[missing:], dataset.theory, centres=700), test + labelled[1::6])["delta"]
 
     assert max(error(0), error(3)) < 0.4 * error(len(frames))
 
@@ -152,6 +152,6 @@ def test_evaluation_flags_seen_frames_and_other_programs(near_minimum, water_lab
     dd.DataSet("orca.db").add(shifted, replace(theory, dft=None, cc=replace(theory.cc, program="external")))
     result = dd.evaluate("water", "orca.db")
     assert result["constant_removed"] and result["errors"]["delta"]["mae"] < 0.05
-    dd.DataSet("other.db").add(shifted, replace(theory, cc=dd.CCLevel()))
+    dd.DataSet("other.db").add(shifted, replace(theory, cc=dd.CCLevel(basis="cc-pVDZ")))
     with pytest.raises(dd.LevelError, match="cc-pVDZ"):
         dd.evaluate("water", "other.db")

@@ -32,7 +32,9 @@ _levels = together(
 )
 _frames = click.option("--frames", type=int, help="Training frames to sample.  [default: 25 a degree of freedom]")
 _budget = together(
-    click.option("--accuracy", default=0.05, help="Error to reach in mode delta, in kcal/mol; direct gets twice that."),
+    click.option(
+        "--accuracy", default=0.035, help="Fit error to reach in mode delta, in kcal/mol. Direct: twice."
+    ),
     click.option("--max-cc", default=400, help="Most coupled-cluster labels."),
     click.option("--hours", default=4.0, help="Limit on the time."),
     click.option("--rounds", default=8, help="Most rounds of new frames."),
@@ -167,7 +169,7 @@ def refine(data: str, output: str, start: str | None, accuracy: float, **options
 @click.option("--report", metavar="DIR", help="The report's folder.  [default: molecule-report]")
 @state_options
 @_frames
-@click.option("--cc-test", default=30, help="Test frames, each with a coupled-cluster label.")
+@click.option("--cc-test", default=20, help="Test frames, each with a coupled-cluster label.")
 @_budget
 @click.option("--dry-run", is_flag=True, help="Print the level, the labels, the time and the memory, and stop.")
 @_levels

@@ -27,7 +27,7 @@ def _coupled_cluster(mol: gto.Mole, level: CCLevel, allowance_GB: float) -> Cost
     occupied, virtual = mol.nelectron / 2 - frozen, size - mol.nelectron / 2
     triples = occupied**3 * virtual**4 * (level.method.upper() == "CCSD(T)")
     if (memory_GB := single_precision_GB(mol, frozen)) <= allowance_GB:
-        return Cost(0.3 + (1.7e-8 + 1.5e-10 * occupied**2) * size**4 + 3e-11 * triples, memory_GB)
+        return Cost(0.3 + (2.4e-8 + 2.1e-10 * occupied**2) * size**4 + 4e-11 * triples, memory_GB)
     seconds = (0.7 + 3.5e-9 * occupied**2 * virtual**4 + 1.2e-10 * triples) * (4 if mol.spin else 1)
     words = size**4 / 8 + virtual**4 / 4 + 2 * occupied * virtual**3
     return Cost(seconds, 0.3 + 1e-8 * words * (3 if mol.spin else 1))

@@ -7,7 +7,7 @@ costs as much as the whole SCF. We multiply only their few occupied rows.
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,6 @@ from ..errors import ConvergenceError
 from .molecule import natural_orbitals
 
 _BLOCK_BYTES = 400_000_000  # of integrals that are computed at a time
-_UNPACKED_BYTES = 1e6  # of integrals that are unpacked at a time, and stay in the processor's cache
 _SMALLEST_OVERLAP = 1e-10  # combinations of functions with a smaller norm are dropped
 _MOST_CYCLES, _KEPT_CYCLES = 100, 10
 
@@ -40,13 +39,6 @@ class FittedIntegrals:
             rows = self.packed[edges[first] : edges[last]]
             df.incore.aux_e2(mol, aux, aosym="s2ij", shls_slice=(0, mol.nbas, 0, mol.nbas, first, last), out=rows)
 
-    def _squares(self) -> Iterator[tuple[slice, np.ndarray]]:
-        height = max(1, int(_UNPACKED_BYTES / 8 / self.mol.nao**2))
-        buffer = np.empty((height, self.mol.nao, self.mol.nao))
-        for start in range(0, len(self.packed), height):
-            rows = slice(start, start + height)
-            yield rows, lib.unpack_tril(self.packed[rows], out=buffer)
-
     def _solve(self, array: np.ndarray, transposed: bool = False) -> np.ndarray:
         """L⁻¹ or L⁻ᵀ times the first axis, in place."""
         flat = array.reshape(len(array), -1).T
@@ -58,8 +50,10 @@ class FittedIntegrals:
         if orbitals is None:
             return lib.unpack_tril(self._solve(np.array(self.packed)))
         half = np.empty((len(self.packed), *orbitals.shape))
-        for rows, squares in self._squares():
-            np.matmul(orbitals, squares, out=half[rows])
+        triangle = np.zeros((self.mol.nao, self.mol.nao))
+        for packed, product in zip(self.packed, half if half.size else (), strict=False):
+            lib.unpack_tril(packed, filltriu=0, out=triangle)
+            blas.dsymm(1.0, triangle.T, orbitals.T, c=product.T, overwrite_c=True)
         return self._solve(half) if half.size else half
 
     def coulomb(self, fitted_density: np.ndarray) -> np.ndarray:

@@ -95,7 +95,7 @@ def build(
     frames: int | None = None,
     temperature_K: float = 500.0,
     calculator: Any = None,
-    cc_test: int = 30,
+    cc_test: int = 20,
     dft_level: DFTLevel | str | None = None,
     cc_level: CCLevel | str | None = None,
     accuracy: float = ACCURACY,

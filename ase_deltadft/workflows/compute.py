@@ -85,7 +85,9 @@ class Workers:
     def open(self, needed_GB: float = 0.0) -> AbstractContextManager[Executor]:
         if self.executor:
             return nullcontext(self.executor)
-        return dask_workers(self.scheduler, needed_GB) if self.scheduler else LocalWorkers(self.jobs or 1)
+        if self.scheduler:
+            return dask_workers(self.scheduler, needed_GB)
+        return LocalWorkers(self.jobs or 1, keep_memory=2 * needed_GB < self.allowance_GB)
 
 
 def _still_to_run(frame: Frame, calculation: Calculation) -> Level | Terms:

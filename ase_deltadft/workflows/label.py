@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -115,17 +115,17 @@ def cc_frames(
 def _require_ground_state(frame: Frame, state: Theory, workers: Workers) -> None:
     """Refuse a spin that lies far above the next higher one. The amplitudes do not show this: those of closed-shell
     O2 are no larger than those of F2."""
-    if frame.numbers.sum() - state.charge < state.spin + 2:
-        return
-    bare, levels = (
-        [Frame(frame.numbers, frame.positions)],
-        [DFTLevel(charge=state.charge, spin=state.spin + k) for k in (0, 2)],
-    )
-    own, higher = (new.dft_energy for level in levels for new, _ in compute(bare, level, workers))
-    if own is not None and higher is not None and own - higher > _WRONG_SPIN:
+    bare, energies = [Frame(frame.numbers, frame.positions)], []
+    for spin in (state.spin, state.spin + 2) if frame.numbers.sum() - state.charge >= state.spin + 2 else ():
+        level = MP2Level(charge=state.charge, spin=spin)  # DFT often does not converge for the wrong spin
+        with suppress(LevelError, ResourceError):
+            energies += [
+                new.mp2_energies.sum() for new, _ in compute(bare, level, workers) if new.mp2_energies is not None
+            ]
+    if len(energies) == 2 and (gap := energies[0] - energies[1]) > _WRONG_SPIN:
         raise StructureError(
-            f"{frame.formula} with {state.spin} unpaired electrons lies {(own - higher) / KCAL_MOL:.0f} kcal/mol above "
-            f"the state with {state.spin + 2}, by DFT, and coupled cluster cannot describe such an excited state. "
+            f"{frame.formula} with {state.spin} unpaired electrons lies {gap / KCAL_MOL:.0f} kcal/mol above "
+            f"the state with {state.spin + 2}, by MP2, and coupled cluster cannot describe such an excited state. "
             f"Start a new data set with --spin {state.spin + 2}."
         )
 
@@ -226,10 +226,15 @@ class Labeller:
     def _try_first_frames(self, cc: int) -> None:
         """Before the long work, stop if coupled cluster cannot describe even the frames of lowest energy."""
         missing = [frame for frame in self._lacking_dft() if not frame.test]
-        self._add_dft(missing[:: 1 + (len(missing) - 1) // _TRIAL_FRAMES] if missing else [])
+        first = missing[:: max(1, len(missing) // _TRIAL_FRAMES)][:_TRIAL_FRAMES]
+        self._add_dft(first)
         lowest = sorted((frame for frame in self._ready() if not frame.test), key=lambda frame: frame.dft_energy or 0.0)
-        for frame in (lowest or self.dataset.frames())[:1]:
+        for frame in (lowest or first)[:1]:
             _require_ground_state(frame, self.state, self.workers)
+        if not lowest and len(first) == _TRIAL_FRAMES and all(frame.id in self.done.failures for frame in first):
+            raise ConvergenceError(
+                f"DFT failed on all of the first {len(first)} frames. Check the geometries, --charge and --spin."
+            )
         trial = lowest[: min(cc, _TRIAL_LABELS)]
         self.done.cc += self._add_correlated(trial, self.target, self.target.name)
         if trial and all(frame.id in self.done.unusable for frame in trial):

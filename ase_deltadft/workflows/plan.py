@@ -20,7 +20,8 @@ from .train import FEWEST_CC
 # The number of training frames that have each term of a target, in the order of its recipe.
 Counts = dict[MP2Level | CCLevel, int]
 
-_LEARNING_RATE = 0.7  # a term's error falls as its number of labels to the minus this power
+_LEARNING_RATE = 0.85  # a term's error falls as its number of labels to the minus this power
+_USUAL_SHARES = {"MP2/haTZ": 4.0, "MP2/haQZ": 0.8}  # labels for each coupled-cluster one: benchmarks/terms.py
 _ALTERNATIVES = ("CBS", "CBS-fast", "cc-pVTZ", "cc-pVDZ")
 FEWEST_TEST_LABELS = 3
 
@@ -82,10 +83,8 @@ def least_labels(prices: Prices, molecules: int = 1) -> Counts:
 def expected_labels(prices: Prices, accuracy: float) -> Counts:
     """The labels that reach ``accuracy`` (eV) for a typical molecule of this size."""
     freedom = degrees_of_freedom(prices.atoms)
-    whole = max(15.0, 0.25 * freedom**2 * (0.05 * KCAL_MOL / accuracy))
-    *cheaper, last = prices.terms
-    counts = dict.fromkeys(prices.terms, ceil(min(whole, 1e6)))
-    return counts | {term: 3 * counts[last] for term in cheaper[:1]}
+    whole = max(15.0, 0.008 * freedom**2 * KCAL_MOL / accuracy)
+    return {term: ceil(min(_USUAL_SHARES.get(term.name, 1.0) * whole, 1e6)) for term in prices.terms}
 
 
 def scaled(counts: Counts, factor: float, least: Counts) -> Counts:

@@ -32,10 +32,10 @@ from .train import FEWEST_CC, train
 
 logger = logging.getLogger(__name__)
 
-ACCURACY, MAX_CC, HOURS = 0.05 * KCAL_MOL, 400, 4.0
+ACCURACY, MAX_CC, HOURS = 0.035 * KCAL_MOL, 400, 4.0
 _MEAN_ABSOLUTE = (2 / np.pi) ** 0.5  # of a Gaussian error, in standard deviations
 _SNAPSHOTS_A_FRAME = 15
-_FIRST_SHARE = 0.7  # of the expected labels, which are made before the first fit
+_FIRST_SHARE = 0.9  # of the expected labels, which are made before the first fit
 
 
 @dataclass(frozen=True)

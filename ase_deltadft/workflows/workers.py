@@ -17,6 +17,8 @@ from ..resources import require_memory
 
 _DASK_KILLS_AT = 0.95  # of a worker's memory limit
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+# glibc hands large blocks back to the system, and fetching them anew takes a sixth of a label's time.
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 
 def _end_with_parent(parent: int) -> None:
@@ -35,17 +37,19 @@ class LocalWorkers(ThreadPoolExecutor):
 
     Each process is a pool of its own. When a process of a shared pool dies, every task in the pool
     fails; here only the one that it was running does, and a new process takes its place.
+    With ``keep_memory``, a process reuses its memory from task to task, which is faster and needs some to spare.
     """
 
-    def __init__(self, jobs: int) -> None:
+    def __init__(self, jobs: int, keep_memory: bool = False) -> None:
         super().__init__(jobs)
+        self._environment = _ONE_THREAD | (_KEEP_MEMORY if keep_memory else {})
         self._pools: dict[int, ProcessPoolExecutor] = {}
 
     def _run(self, function: Callable, /, *args: Any, **kwargs: Any) -> Any:
         thread = threading.get_ident()
         if thread not in self._pools:
             self._pools[thread] = ProcessPoolExecutor(
-                1, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+                1, initializer=_end_with_parent, initargs=(os.getpid(),), env=self._environment
             )
         try:
             return self._pools[thread].submit(function, *args, **kwargs).result()
