@@ -11,7 +11,7 @@ from ase_deltadft import CCLevel
 from ase_deltadft.results import result_at
 from ase_deltadft.units import KCAL_MOL
 
-BASES = ["CBS", "CBS-tight", "CBS-fast", "cc-pVDZ", "haDZ", "cc-pVTZ", "haTZ"]
+BASES = ["CBS", "CBS-fast", "cc-pVDZ", "haDZ", "cc-pVTZ"]
 SUBSETS = ["BHROT27", "A24"]
 
 

@@ -17,7 +17,7 @@ from ase_deltadft.units import KCAL_MOL
 HYDRIDES = ["H2", "CH4", "NH3", "H2O", "HF", "SH2", "HCl"]
 OTHERS = ["N2", "CO", "F2", "C2H2", "HCN", "H2CO", "H2O2", "CH2_s1A1d", "ClF", "CS", "Cl2"]
 SHAKE, GEOMETRIES = 0.05, 2  # Å
-CANDIDATES = ["opposite-spin basis effect", "same-spin basis effect", "CCSD − MP2", "(T)"]
+CANDIDATES = ["opposite-spin basis effect", "same-spin basis effect", "δ", "(T)"]
 
 
 def structures():
@@ -33,7 +33,7 @@ def row(results):
     """The candidate columns, and last what δ gains from haDZ to the limit, in kcal/mol."""
     double, triple, quadruple = (results[f"ccsd(t)/ha{x}z"].part_vector for x in "dtq")
     limit = (64 * quadruple - 27 * triple) / 37
-    return np.array([*(limit - double)[1:3], *double[3:], (limit - double)[3:].sum()]) / KCAL_MOL
+    return np.array([*(limit - double)[1:3], double[3:].sum(), double[4], (limit - double)[3:].sum()]) / KCAL_MOL
 
 
 def differences(rows):
@@ -56,20 +56,17 @@ def main():
     results = results_by_name(chosen, ["haDZ", "haTZ", "haQZ"], "recipe.json", arguments.parse_args())
     rows = {atoms.info["name"]: row(results[atoms.info["name"]]) for atoms in chosen}
     names, kinds, table = map(np.array, zip(*differences(rows), strict=True))
-    # Both kinds of difference count equally, though reactions are several times larger.
-    scales = {kind: np.abs(table[kinds == kind, -1]).mean() for kind in ("distortion", "reaction")}
-    scaled = table / np.array([scales[kind] for kind in kinds])[:, None]
-    print(
-        f"Unweighted δ/haDZ errs by {scales['distortion']:.3f} on distortions, {scales['reaction']:.3f} on reactions."
-    )
+    unchanged = {kind: np.abs(table[kinds == kind, -1]).mean() for kind in ("distortion", "reaction")}
+    print("Mean absolute errors in kcal/mol, on distortions and on reactions")
+    print(*(f"{error:.3f}" for error in unchanged.values()), "δ/haDZ as it is")
     for columns in (list(chosen) for size in range(1, 5) for chosen in combinations(range(4), size)):
         errors = table[:, -1].copy()
         for held_out in (names == name for name in set(names)):
-            weights = np.linalg.lstsq(scaled[~held_out][:, columns], scaled[~held_out, -1], rcond=None)[0]
+            weights = np.linalg.lstsq(table[~held_out][:, columns], table[~held_out, -1], rcond=None)[0]
             errors[held_out] -= table[held_out][:, columns] @ weights
-        weights = np.linalg.lstsq(scaled[:, columns], scaled[:, -1], rcond=None)[0]
+        weights = np.linalg.lstsq(table[:, columns], table[:, -1], rcond=None)[0]
         model = ", ".join(f"{weight:+.3f} × {CANDIDATES[i]}" for i, weight in zip(columns, weights, strict=True))
-        print(*(f"{np.abs(errors[kinds == kind]).mean():.3f}" for kind in scales), model)
+        print(*(f"{np.abs(errors[kinds == kind]).mean():.3f}" for kind in unchanged), model)
 
 
 if __name__ == "__main__":

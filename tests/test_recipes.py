@@ -122,11 +122,11 @@ def test_a_new_target_computes_only_what_is_missing(here, monkeypatch):
 
     monkeypatch.setattr(composite, "plain_results", watched)
     energies = []
-    for level in (None, "CCSD(T)/CBS-tight", "CCSD(T)/haTZ", "CCSD(T)/CBS"):
+    for level in (None, "CCSD(T)/CBS-fast", "CCSD(T)/haDZ", "CCSD(T)/CBS"):
         dd.label("data.db", cc=1, cc_level=level, workers=here, **CHEAP)
         energies.append(dataset.frames()[0].cc_energy)
         assert ase.db.connect("data.db").get(1).cc_energy == energies[-1]
-    assert levels == [["MP2/haTZ", "MP2/haQZ", "CCSD(T)/haDZ"], ["CCSD(T)/haTZ"]]
+    assert levels == [["MP2/haTZ", "MP2/haQZ", "CCSD(T)/haDZ"], ["CCSD(T)/cc-pVDZ"]]
     assert len(set(energies)) == 3 and energies[0] == energies[-1]
 
 
