@@ -12,9 +12,7 @@ from ase import Atoms
 from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
 from ase.outputs import Properties, all_outputs
 
-from .baseline import Baseline, CalculatorBaseline, built_in, checked_offset
-from .data.frames import DFTResult
-from .errors import (
+from .core.errors import (
     ConvergenceError,
     ExtrapolationError,
     ExtrapolationWarning,
@@ -23,11 +21,13 @@ from .errors import (
     require_choice,
     require_positive,
 )
-from .files import PathLike
+from .core.files import PathLike
+from .core.frames import DFTResult
+from .core.structure import STATE_KEYS
+from .model.baseline import Baseline, CalculatorBaseline, built_in, checked_offset
 from .model.bundle import Bundle
-from .model.predictor import Predictor
+from .model.potentials import Predictor
 from .numerics.minimise import hessian
-from .structure import STATE_KEYS
 
 MODES = ("delta", "direct", "correction")
 FORCE_METHODS = ("analytic", "finite-difference")
@@ -214,10 +214,10 @@ class DeltaDFT(BaseCalculator):
         target = "direct" if self.mode == "direct" else "correction"
         analytic = self.options.force_method == "analytic" and (forces or self.bundle.maps.fast)
         maps = predictor(positions[None], target, analytic)
-        if maps.doubt[0] > 1:
-            self._outside(predictor, positions, float(maps.doubt[0]))
+        if maps.extrapolation_grade[0] > 1:
+            self._outside(predictor, positions, float(maps.extrapolation_grade[0]))
         energy, deviation = float(maps.energy[0]), float(maps.uncertainty[0])
-        results: dict[str, Any] = {"energy_uncertainty": deviation, "outside": bool(maps.doubt[0] > 1)}
+        results: dict[str, Any] = {"energy_uncertainty": deviation, "outside": bool(maps.extrapolation_grade[0] > 1)}
         results["force_uncertainty"] = deviation * self.bundle.uncertainty.force_ratio
         if analytic or forces:
             results["forces"] = maps.forces[0] if analytic else predictor.numerical_forces(positions, target)
@@ -234,10 +234,10 @@ class DeltaDFT(BaseCalculator):
         results["energy"] = results["free_energy"] = energy
         return results
 
-    def _outside(self, predictor: Predictor, positions: np.ndarray, doubt: float) -> None:
+    def _outside(self, predictor: Predictor, positions: np.ndarray, grade: float) -> None:
         if self.mode == "direct":
             if not self.options.extrapolate:
-                raise predictor.outside(positions, doubt)
+                raise predictor.outside(positions, grade)
         elif not self._warned:
             self._warned = True
             message = (

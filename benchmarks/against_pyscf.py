@@ -22,16 +22,16 @@ from threadpoolctl import threadpool_limits
 from timing import seconds
 
 import ase_deltadft as dd
-from ase_deltadft.data.dataset import Theory
-from ase_deltadft.data.frames import Frame
-from ase_deltadft.dynamics.verlet import thermalise
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.core.results import part_weights
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.basis import correlated_molecule
 from ase_deltadft.engine.composite import coupled_cluster_energy
 from ase_deltadft.engine.dft import stock_method
 from ase_deltadft.engine.molecule import molecule
-from ase_deltadft.results import part_weights
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.workers import LocalWorkers
+from ase_deltadft.io.dataset import Theory
+from ase_deltadft.simulation.verlet import thermalise
+from ase_deltadft.training.labelling.workers import LocalWorkers
 
 STEPS, LABELS, COMPOSITE_LABELS = 20, 100, 3
 

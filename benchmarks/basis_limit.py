@@ -8,8 +8,8 @@ from kept_results import add_worker_options, results_by_name
 from public_data import parser
 
 from ase_deltadft import CCLevel
-from ase_deltadft.results import result_at
-from ase_deltadft.units import KCAL_MOL
+from ase_deltadft.core.results import result_at
+from ase_deltadft.core.units import KCAL_MOL
 
 BASES = ["CBS", "CBS-fast", "cc-pVDZ", "haDZ", "cc-pVTZ"]
 SUBSETS = ["BHROT27", "A24"]

@@ -16,8 +16,8 @@ from ase.build import molecule
 from public_data import CACHE
 
 import ase_deltadft as dd
-from ase_deltadft.data.frames import Frame
-from ase_deltadft.dynamics.verlet import Verlet, thermalise
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.simulation.verlet import Verlet, thermalise
 
 # Name in ASE's G2 set, atoms to take away, charge and unpaired electrons.
 MOLECULES = {

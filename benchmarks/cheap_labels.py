@@ -8,11 +8,11 @@ import numpy as np
 from public_data import ETHANOL_DFT, HERE, SOURCES, computed, parser
 
 import ase_deltadft as dd
-from ase_deltadft.data.frames import Frame
-from ase_deltadft.data.reading import read_frames
-from ase_deltadft.levels import MP2Level
-from ase_deltadft.progress import silent
-from ase_deltadft.workflows.explore import Explorer, spread_out
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.core.levels import MP2Level
+from ase_deltadft.core.progress import silent
+from ase_deltadft.io.readers.reading import read_frames
+from ase_deltadft.training.sampling.explore import Explorer, spread_out
 
 FURTHER_FRAMES, TEMPERATURE_K = 1000, 550
 

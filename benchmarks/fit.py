@@ -15,10 +15,10 @@ from public_data import further_ethanol, load, parser, split
 
 from ase_deltadft.cli.printing import model_card
 from ase_deltadft.cli.shell import bar
-from ase_deltadft.model.predictor import Predictor
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.pick import STRATEGIES, pick_frames
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.model.potentials import Predictor
+from ase_deltadft.training.labelling.select import STRATEGIES, pick_frames
+from ase_deltadft.training.train import train_frames
 
 
 def with_cc_labels(frames, count, strategy="informative", seed=0):

@@ -6,10 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ase_deltadft import CCLevel
+from ase_deltadft.core.files import replacing
+from ase_deltadft.core.results import Result
 from ase_deltadft.engine.composite import plain_results
-from ase_deltadft.files import replacing
-from ase_deltadft.results import Result
-from ase_deltadft.workflows.workers import LocalWorkers
+from ase_deltadft.training.labelling.workers import LocalWorkers
 
 
 def add_worker_options(parser):

@@ -17,13 +17,13 @@ from public_data import HERE, load, parser, split
 from timing import call_time, seconds
 
 import ase_deltadft as dd
-from ase_deltadft.maps import DELTA, DFT, DIRECT
-from ase_deltadft.model.predictor import Predictor
+from ase_deltadft.core.structure import fingerprint
+from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.model.maps import DELTA, DFT, DIRECT
+from ase_deltadft.model.potentials import Predictor
 from ase_deltadft.numerics.selection import k_means_subset
-from ase_deltadft.plots import COLOURS
-from ase_deltadft.structure import fingerprint
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.simulation.plots import COLOURS
+from ase_deltadft.training.train import train_frames
 
 SIZES, SHUFFLES = (10, 15, 20, 30, 40, 50), 40
 

@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_limits
 from timing import call_time
 
 import ase_deltadft as dd
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.training.train import train_frames
 
 HELD_OUT = 120
 

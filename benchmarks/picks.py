@@ -12,8 +12,8 @@ from fit import with_cc_labels
 from public_data import HERE, load, parser, split
 
 import ase_deltadft as dd
-from ase_deltadft.workflows.evaluate import errors
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.train import train_frames
 
 RANDOM_DRAWS = 5
 

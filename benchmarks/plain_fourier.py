@@ -9,9 +9,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ase_deltadft.engine.fourier_transform import FREQUENCIES, FourierBasis
-from ase_deltadft.fourier.alignment import Aligner
-from ase_deltadft.fourier.densities import Density, coefficients
-from ase_deltadft.fourier.energy_maps import CONSTANT
+from ase_deltadft.model.fourier.alignment import Aligner
+from ase_deltadft.model.fourier.densities import Density, coefficients
+from ase_deltadft.model.fourier.energy_maps import CONSTANT
 
 
 class Kernel:

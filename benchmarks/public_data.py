@@ -9,11 +9,11 @@ from ase import units
 from tqdm import tqdm
 
 from ase_deltadft import CCLevel, DFTLevel, Workers
-from ase_deltadft.data.dataset import Theory, distinct
-from ase_deltadft.data.frames import DFTResult, Frame
-from ase_deltadft.data.reading import read_frames, stated_energy
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.compute import compute
+from ase_deltadft.core.frames import DFTResult, Frame
+from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.io.dataset import Theory, distinct
+from ase_deltadft.io.readers.reading import read_frames, stated_energy
+from ase_deltadft.training.labelling.compute import compute
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE / "cache"

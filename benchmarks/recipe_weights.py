@@ -12,7 +12,7 @@ import numpy as np
 from ase.build import molecule
 from kept_results import add_worker_options, results_by_name
 
-from ase_deltadft.units import KCAL_MOL
+from ase_deltadft.core.units import KCAL_MOL
 
 HYDRIDES = ["H2", "CH4", "NH3", "H2O", "HF", "SH2", "HCl"]
 OTHERS = ["N2", "CO", "F2", "C2H2", "HCN", "H2CO", "H2O2", "CH2_s1A1d", "ClF", "CS", "Cl2"]

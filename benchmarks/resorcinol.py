@@ -17,14 +17,14 @@ from public_data import CACHE, HERE
 from shipped import MODELS, real_energies
 
 import ase_deltadft as dd
-from ase_deltadft.conformers.torsions import find_torsions
-from ase_deltadft.dynamics.run import snapshot
-from ase_deltadft.dynamics.verlet import Verlet, thermalise
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.dft import DFTEngine
-from ase_deltadft.plots import COLOURS, plot_scan
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.evaluate import errors
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.simulation.md import snapshot
+from ase_deltadft.simulation.plots import COLOURS, plot_scan
+from ase_deltadft.simulation.torsions import find_torsions
+from ase_deltadft.simulation.verlet import Verlet, thermalise
+from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.train import train_frames
 
 DOCS = HERE.parent / "docs"
 FEW_LABELS, DRAWS = 20, 3

@@ -13,11 +13,11 @@ from ase import units
 from public_data import HERE
 
 import ase_deltadft as dd
-from ase_deltadft.data.dataset import Theory
-from ase_deltadft.data.frames import Frame, first_copies
-from ase_deltadft.dynamics.verlet import Verlet, thermalise
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.compute import compute
+from ase_deltadft.core.frames import Frame, first_copies
+from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.io.dataset import Theory
+from ase_deltadft.simulation.verlet import Verlet, thermalise
+from ase_deltadft.training.labelling.compute import compute
 
 MODELS = HERE.parent / "models"
 

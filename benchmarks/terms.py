@@ -14,11 +14,11 @@ from unittest.mock import patch
 import numpy as np
 
 import ase_deltadft as dd
-from ase_deltadft.atomic import fit
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.evaluate import errors
-from ase_deltadft.workflows.plan import Prices
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.model.atomic import fit
+from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.plan import Prices
+from ase_deltadft.training.train import train_frames
 
 HELD_OUT, DRAWS = 40, 4
 

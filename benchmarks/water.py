@@ -4,9 +4,9 @@ import numpy as np
 from ase import units
 
 import ase_deltadft as dd
-from ase_deltadft.data.frames import Frame
+from ase_deltadft.core.frames import Frame
 from ase_deltadft.numerics.minimise import internal_modes
-from ase_deltadft.workflows.compute import compute
+from ase_deltadft.training.labelling.compute import compute
 
 STEP = 0.01  # Å
 EXPERIMENT = [1648.5, 3832.2, 3942.5]  # harmonic, in 1/cm

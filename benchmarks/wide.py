@@ -25,14 +25,14 @@ from public_data import CACHE
 from timing import call_time, seconds
 
 import ase_deltadft as dd
-from ase_deltadft.baseline import CalculatorBaseline
-from ase_deltadft.data.dataset import Theory
-from ase_deltadft.data.frames import Frame
-from ase_deltadft.dynamics.verlet import Verlet, thermalise
-from ase_deltadft.progress import silent
-from ase_deltadft.workflows.explore import Explorer
-from ase_deltadft.workflows.train import train_frames
-from ase_deltadft.xtb import gfn2_xtb
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.core.progress import silent
+from ase_deltadft.io.dataset import Theory
+from ase_deltadft.model.baseline import CalculatorBaseline
+from ase_deltadft.simulation.verlet import Verlet, thermalise
+from ase_deltadft.training.sampling.explore import Explorer
+from ase_deltadft.training.sampling.xtb import gfn2_xtb
+from ase_deltadft.training.train import train_frames
 
 THEORY = Theory(
     dft=dd.DFTLevel.parse("GFN2-xTB", program="external"), cc=dd.CCLevel.parse("made up", program="external")

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 from scipy.stats import qmc
 
-from ase_deltadft.data.dataset import DataSet, Theory
-from ase_deltadft.data.frames import Frame
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.io.dataset import DataSet, Theory
 
 
 def box(count, lengths, angles, seed, test=False):

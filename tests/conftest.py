@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import ase_deltadft as dd
 from ase_deltadft.cli import main
-from ase_deltadft.data.dataset import Theory
+from ase_deltadft.io.dataset import Theory
 
 ROOT = Path(__file__).parents[1]
 

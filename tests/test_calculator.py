@@ -20,8 +20,8 @@ from hypothesis import strategies as st
 from scipy.stats import ortho_group
 
 import ase_deltadft as dd
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.dft import DFTEngine
-from ase_deltadft.units import KCAL_MOL
 
 both_modes = pytest.mark.parametrize("mode", ["delta", "direct"])
 
@@ -211,15 +211,15 @@ def test_the_direct_surface_has_no_holes_and_true_forces_outside_its_data(ethano
 
 
 def test_far_from_the_data_delta_fades_smoothly_to_a_constant_and_says_so_once(ethanol_bundle):
-    atoms, doubts = attach(ethanol_bundle.minimum(), "correction", ethanol_bundle), []
+    atoms, grades = attach(ethanol_bundle.minimum(), "correction", ethanol_bundle), []
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         for length in np.linspace(1.0, 2.2, 40):
             atoms.set_distance(2, 3, length, fix=0)
             assert calculate_numerical_forces(atoms, 1e-4) == pytest.approx(atoms.get_forces(), abs=2e-3)
-            doubts.append(atoms.calc.predictor(atoms)(atoms.positions[None]).doubt[0])
+            grades.append(atoms.calc.predictor(atoms)(atoms.positions[None]).extrapolation_grade[0])
     assert [warning.category for warning in said] == [dd.ExtrapolationWarning]
-    assert any(1.2 < doubt < 2.8 for doubt in doubts)
+    assert any(1.2 < grade < 2.8 for grade in grades)
     assert atoms.get_potential_energy() == pytest.approx(ethanol_bundle.molecules[0].mean_delta)
 
 

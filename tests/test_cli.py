@@ -10,7 +10,7 @@ from ase.build import molecule
 from conftest import ROOT
 
 import ase_deltadft as dd
-from ase_deltadft.units import KCAL_MOL
+from ase_deltadft.core.units import KCAL_MOL
 
 
 def test_optimize_prints_geometry_and_energy(cli):

@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ase_deltadft as dd
-from ase_deltadft.conformers.symmetry import degeneracies
-from ase_deltadft.conformers.torsions import Flexibility, find_torsions
+from ase_deltadft.core.bonds import graph_of
+from ase_deltadft.core.progress import silent
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.density import density_at
-from ase_deltadft.graph import graph_of
-from ase_deltadft.progress import silent
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.explore import Explorer
+from ase_deltadft.simulation.symmetry import degeneracies
+from ase_deltadft.simulation.torsions import Flexibility, find_torsions
+from ase_deltadft.training.sampling.explore import Explorer
 
 
 def by_angle(conformers):

@@ -6,10 +6,10 @@ from ase.build import molecule as named_molecule
 from pyscf import dft, gto
 
 import ase_deltadft as dd
-from ase_deltadft.data.frames import Frame
+from ase_deltadft.core.frames import Frame
 from ase_deltadft.engine.dft import DFTEngine, stock_method
 from ase_deltadft.engine.molecule import molecule
-from ase_deltadft.workflows.compute import estimate
+from ase_deltadft.training.labelling.compute import estimate
 
 
 def reference(atoms, xc, basis, ecp=None):

@@ -13,9 +13,9 @@ from matplotlib.image import imread
 from scipy import stats
 
 import ase_deltadft as dd
-from ase_deltadft.dynamics.verlet import thermalise
-from ase_deltadft.plots import plot_md
-from ase_deltadft.units import KCAL_MOL
+from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.simulation.plots import plot_md
+from ase_deltadft.simulation.verlet import thermalise
 
 FS = units.fs
 

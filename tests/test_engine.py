@@ -6,12 +6,12 @@ from pyscf import cc, mp, scf
 from scipy.stats import ortho_group
 
 from ase_deltadft import CCLevel, ConvergenceError, DFTLevel, LevelError
+from ase_deltadft.core.levels import MP2Level
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.composite import coupled_cluster_energy
 from ase_deltadft.engine.dft import DFTEngine, stock_method
 from ase_deltadft.engine.molecule import molecule
 from ase_deltadft.engine.mp2 import FITTING_BASIS, mp2_parts
-from ase_deltadft.levels import MP2Level
-from ase_deltadft.units import KCAL_MOL
 
 
 def shaken(name):

@@ -15,17 +15,17 @@ from pyscf.gto.ft_ao import ft_ao
 from scipy.stats import ortho_group
 
 import ase_deltadft as dd
-from ase_deltadft.data.dataset import Theory
-from ase_deltadft.data.frames import Frame
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.atomic_densities import superposed
 from ase_deltadft.engine.density import density_at
 from ase_deltadft.engine.dft import DFTEngine
 from ase_deltadft.engine.fourier_transform import FourierBasis, turned
 from ase_deltadft.engine.molecule import DENSITY_BASIS, with_basis
-from ase_deltadft.fourier.scaffold import Scaffold
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.evaluate import errors
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.io.dataset import Theory
+from ase_deltadft.model.fourier.scaffold import Scaffold
+from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.train import train_frames
 
 EXTERNAL = Theory(dft=dd.DFTLevel.parse("GFN1", program="external"), cc=dd.CCLevel.parse("GFN2", program="external"))
 

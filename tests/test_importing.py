@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ase_deltadft as dd
-from ase_deltadft.data.formats import read_frames
-from ase_deltadft.data.frames import Frame
-from ase_deltadft.data.reading import stated_energy
-from ase_deltadft.data.table import read_table
-from ase_deltadft.units import KCAL_MOL
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.io.readers.formats import read_frames
+from ase_deltadft.io.readers.reading import stated_energy
+from ase_deltadft.io.readers.table import read_table
 
 LEVEL = "CCSD(T)/aug-cc-pVTZ"
 KCAL = {"level": LEVEL, "energy_unit": "kcal/mol", "length_unit": "angstrom"}

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ase_deltadft as dd
-from ase_deltadft.data.choosing import Wanted
-from ase_deltadft.data.labels import stored_dft
-from ase_deltadft.data.table import read_table
-from ase_deltadft.units import KCAL_MOL, force_factor
+from ase_deltadft.core.units import KCAL_MOL, force_factor
+from ase_deltadft.io.readers.choosing import Wanted
+from ase_deltadft.io.readers.labels import stored_dft
+from ase_deltadft.io.readers.table import read_table
 
 CC, DFT = "CCSD(T)/aug-cc-pVTZ", "PBE/def2-SVP"
 ATOMIC_FORCE = units.Hartree / units.Bohr

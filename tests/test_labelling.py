@@ -17,15 +17,15 @@ from ase.build import molecule
 from distributed import LocalCluster
 
 import ase_deltadft as dd
-from ase_deltadft.conformers.torsions import find_torsions
-from ase_deltadft.data import dataset as dataset_module
-from ase_deltadft.data.dataset import Theory
-from ase_deltadft.data.frames import Frame
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.dft import DFTEngine
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows import compute
-from ase_deltadft.workflows.explore import quantum_displacements
-from ase_deltadft.workflows.label import Labelled
+from ase_deltadft.io import dataset as dataset_module
+from ase_deltadft.io.dataset import Theory
+from ase_deltadft.simulation.torsions import find_torsions
+from ase_deltadft.training.labelling import compute
+from ase_deltadft.training.labelling.label import Labelled
+from ase_deltadft.training.sampling.explore import quantum_displacements
 
 SMALL = {"dft_level": "PBE/sto-3g", "cc_level": "CCSD(T)/sto-3g"}
 COMMAND = [sys.executable, "-m", "ase_deltadft"]
@@ -92,7 +92,7 @@ def second_frame_kills_its_worker(near_minimum, monkeypatch):
     fatal = near_minimum[1].positions
 
     def calculate(numbers, positions, *settings):
-        from ase_deltadft.workflows.compute import _calculate
+        from ase_deltadft.training.labelling.compute import _calculate
 
         if (positions == fatal).all():
             os.kill(os.getpid(), signal.SIGKILL)

@@ -7,13 +7,13 @@ from scipy.spatial.transform import Rotation
 from sklearn.kernel_ridge import KernelRidge
 
 from ase_deltadft import CCLevel
-from ase_deltadft.atomic.examples import ENERGY_WEIGHT, EnergyData
-from ase_deltadft.atomic.metric import _RIDGE, loss_gradient
-from ase_deltadft.atomic.potential import radial_functions
-from ase_deltadft.atomic.sites import choose_centres, principal_embedding
-from ase_deltadft.maps import TrainingSet
+from ase_deltadft.model.atomic.descriptor import radial_functions
+from ase_deltadft.model.atomic.examples import ENERGY_WEIGHT, EnergyData
+from ase_deltadft.model.atomic.learn_projection import _RIDGE, loss_gradient
+from ase_deltadft.model.atomic.sites import choose_inducing_points, principal_projection
+from ase_deltadft.model.maps import TrainingSet
 from ase_deltadft.numerics.group import PointGroup
-from ase_deltadft.numerics.kernels import Centres, gaussian
+from ase_deltadft.numerics.kernels import InducingPoints, gaussian
 from ase_deltadft.numerics.minimise import internal_modes
 from ase_deltadft.numerics.regression import NormalEquations
 from ase_deltadft.numerics.selection import k_means_subset, most_informative, relevant_dimensions
@@ -30,7 +30,7 @@ def solved(rows, targets, ridge):
 @given(seeds)
 def test_with_all_points_as_centres_the_fit_is_kernel_ridge_regression(rng):
     x, y, new = rng.normal(size=(30, 4)), rng.normal(size=30), rng.normal(size=(5, 4))
-    centres = Centres.choose(x, 30)
+    centres = InducingPoints.choose(x, 30)
     weights = centres.dual(solved(centres.features(x), y, 1e-3).weights)
     expected = KernelRidge(alpha=1e-3, kernel="rbf", gamma=0.5).fit(x, y).predict(new)
     assert gaussian(new, centres.points) @ weights == pytest.approx(expected, abs=1e-7)
@@ -65,7 +65,7 @@ def test_group_algebra_equals_the_dense_one_on_all_copies(name):
 
 def test_extended_centres_keep_the_first_ones_and_an_exact_factor():
     points = np.random.default_rng(0).normal(size=(60, 3))
-    first = Centres.choose(points[:10], 10)
+    first = InducingPoints.choose(points[:10], 10)
     more = first.extended(points, 25)
     assert len(more) == 25 and np.array_equal(more.points[:10], first.points)
     assert more.factor @ more.factor.T == pytest.approx(gaussian(more.points, more.points))
@@ -74,13 +74,13 @@ def test_extended_centres_keep_the_first_ones_and_an_exact_factor():
 
 def test_the_metrics_gradient_is_that_of_its_loss(near_minimum):
     rng, frames = np.random.default_rng(0), near_minimum[:12]
-    embedding = principal_embedding(frames, radial_functions(), 6)
-    data = EnergyData(TrainingSet(frames, np.zeros(12, int), CCLevel()), embedding.elements, np.zeros(12, int))
-    (examples,) = data.examples(embedding, np.arange(12))
-    anchors = [centres.points for centres in choose_centres(embedding, frames, 12, rng)]
+    projection = principal_projection(frames, radial_functions(), 6)
+    data = EnergyData(TrainingSet(frames, np.zeros(12, int), CCLevel()), projection.elements, np.zeros(12, int))
+    (examples,) = data.examples(projection, np.arange(12))
+    anchors = [centres.points for centres in choose_inducing_points(projection, frames, 12, rng)]
 
     def loss(transform):
-        centres = [Centres.choose(a @ t, len(a)) for a, t in zip(anchors, transform, strict=True)]
+        centres = [InducingPoints.choose(a @ t, len(a)) for a, t in zip(anchors, transform, strict=True)]
         rows, y = examples.sites.times(transform).rows(centres), examples.targets.copy()
         for array in (rows, y):
             array[:, 0] = ENERGY_WEIGHT * (array[:, 0] - array[:, 0].mean(axis=0))

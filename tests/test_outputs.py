@@ -13,10 +13,10 @@ from ase.build import molecule
 from ase.md.verlet import VelocityVerlet
 
 import ase_deltadft as dd
-from ase_deltadft.data.dataset import Theory
-from ase_deltadft.data.frames import Frame
-from ase_deltadft.data.outputs import DATA_SET, check_output, check_report_folder
-from ase_deltadft.files import sole_writer
+from ase_deltadft.core.files import sole_writer
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.io.dataset import Theory
+from ase_deltadft.io.outputs import DATA_SET, check_output, check_report_folder
 from ase_deltadft.model.replacement import bundle_kind
 
 
@@ -118,7 +118,7 @@ def test_a_check_leaves_nothing_behind_and_spares_another_report():
 
 
 def test_a_lock_holds_against_another_process_and_ends_when_that_is_killed():
-    code = "from ase_deltadft.files import sole_writer\nwith sole_writer('run.traj'): print(flush=True); input()"
+    code = "from ase_deltadft.core.files import sole_writer\nwith sole_writer('run.traj'): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         with pytest.raises(dd.DataError, match="Another job"), sole_writer("run.traj"):

@@ -7,10 +7,10 @@ import pytest
 from ase.build import molecule
 
 import ase_deltadft as dd
-from ase_deltadft.data.dataset import Theory
-from ase_deltadft.data.frames import Frame
-from ase_deltadft.workflows.compute import compute
-from ase_deltadft.workflows.plan import Prices, more_labels
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.io.dataset import Theory
+from ase_deltadft.training.labelling.compute import compute
+from ase_deltadft.training.plan import Prices, more_labels
 
 TWO_CORES = dd.Workers(jobs=2, memory_GB=2)
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import ase_deltadft as dd
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.dft import DFTEngine
-from ase_deltadft.units import KCAL_MOL
 
 pytestmark = pytest.mark.filterwarnings("ignore::ase_deltadft.ExtrapolationWarning")
 
@@ -61,7 +61,7 @@ def test_the_error_bar_covers_the_wall(water):
     stack = np.array([water.positions * scale for scale in np.linspace(1, 3, 60)])
     predictor = dd.DeltaDFT("water", "direct").predictor(water)
     direct, correction = predictor(stack), predictor(stack, "correction")
-    on_wall = direct.doubt >= 3
+    on_wall = direct.extrapolation_grade >= 3
     heights = direct.energy[on_wall] - predictor.molecule.ceiling
     assert on_wall.any() and (direct.uncertainty[on_wall] >= np.maximum(heights, 1.0) - 1e-9).all()
     assert correction.uncertainty[on_wall].min() > 5 * KCAL_MOL

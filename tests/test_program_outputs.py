@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from program_outputs import CCSD, CCSD_T, GRADIENT, PROGRAMS, WATER, gaussian, molpro, nwchem, orca, psi4
 
 import ase_deltadft as dd
-from ase_deltadft.structure import resolve_state
+from ase_deltadft.core.structure import resolve_state
 
 LEVEL = "CCSD(T)/cc-pVDZ"
 each_program = pytest.mark.parametrize("program", PROGRAMS)

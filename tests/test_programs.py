@@ -15,7 +15,7 @@ from ase.calculators.qchem import QChem
 from tblite.ase import TBLite
 
 import ase_deltadft as dd
-from ase_deltadft.baseline import CalculatorBaseline
+from ase_deltadft.model.baseline import CalculatorBaseline
 
 WATER = molecule("H2O")
 

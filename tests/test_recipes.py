@@ -15,17 +15,17 @@ from conftest import ROOT
 from pyscf import cc, df, mp, scf
 
 import ase_deltadft as dd
-from ase_deltadft.data import dataset as dataset_module
-from ase_deltadft.data.dataset import Theory
-from ase_deltadft.data.frames import Frame
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.core.levels import MP2Level
+from ase_deltadft.core.recipes import RECIPES
+from ase_deltadft.core.results import part_weights, result_at
+from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine import composite
 from ase_deltadft.engine.basis import core_orbitals, correlated_molecule, fitting_molecule
-from ase_deltadft.levels import MP2Level
-from ase_deltadft.recipes import RECIPES
-from ase_deltadft.results import part_weights, result_at
-from ase_deltadft.units import KCAL_MOL
-from ase_deltadft.workflows.evaluate import errors
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.io import dataset as dataset_module
+from ase_deltadft.io.dataset import Theory
+from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.train import train_frames
 
 CHEAP = {"dft_level": "PBE/sto-3g", "mp2": False}
 

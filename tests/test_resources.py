@@ -8,8 +8,8 @@ import pytest
 from distributed import LocalCluster
 
 import ase_deltadft as dd
-from ase_deltadft import resources
-from ase_deltadft.workflows.workers import dask_workers
+from ase_deltadft.core import resources
+from ase_deltadft.training.labelling.workers import dask_workers
 
 SLURM_V2 = {
     "own": "0::/slurm/job_7/step_0/task_0",
@@ -41,7 +41,7 @@ def test_the_tightest_cgroup_counts(files, monkeypatch):
 def test_ulimit_counts():
     code = (
         "import resource; resource.setrlimit(resource.RLIMIT_AS, (400_000_000, 400_000_000));"
-        "from ase_deltadft.resources import available_memory; print(available_memory())"
+        "from ase_deltadft.core.resources import available_memory; print(available_memory())"
     )
     assert 2e8 < float(subprocess.check_output([sys.executable, "-c", code])) < 4e8
 

@@ -16,8 +16,8 @@ from rdkit.Chem import rdDepictor, rdDistGeom
 
 import ase_deltadft as dd
 from ase_deltadft.cli.structures import molecule_options
-from ase_deltadft.data.sdf import write_sdf
-from ase_deltadft.structure import formula, resolve_state
+from ase_deltadft.core.structure import formula, resolve_state
+from ase_deltadft.io.sdf import write_sdf
 
 ROWS = "O 0.0 0.0 0.0\nH 0.96 0.0 0.0\nH -0.240365 0.929422 0.0\n"
 ZMATRIX = "O1\nH2 O1 r\nH3 1 R 2 a\n"

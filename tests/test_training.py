@@ -7,10 +7,10 @@ import pytest
 from scipy.stats import ortho_group
 
 import ase_deltadft as dd
-from ase_deltadft.data.frames import Frame
-from ase_deltadft.workflows.evaluate import errors
-from ase_deltadft.workflows.pick import pick_frames
-from ase_deltadft.workflows.train import train_frames
+from ase_deltadft.core.frames import Frame
+from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.labelling.select import pick_frames
+from ase_deltadft.training.train import train_frames
 
 
 def mae(bundle, frames):

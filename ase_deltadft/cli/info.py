@@ -12,7 +12,7 @@ from .shell import main
 
 
 def _data_set_card(path: str) -> str:
-    from ..data.frames import by_formula, summarise_diagnostics
+    from ..core.frames import by_formula, summarise_diagnostics
     from .printing import diagnostics, level_error, table
 
     frames, theory = api.DataSet(path).frames(), api.DataSet(path).theory
@@ -28,11 +28,11 @@ def _data_set_card(path: str) -> str:
     lines = [table(rows)]
     for name, members in by_formula(frames).items():
         for split, test in (("training", False), ("test", True)):
-            own = [frames[i] for i in members if frames[i].test == test]
+            in_split = [frames[i] for i in members if frames[i].test == test]
             labels = ("dft_energy", "cc_energy", "mp2_energies")
-            dft, cc, mp2 = (sum(getattr(frame, label) is not None for frame in own) for label in labels)
+            dft, cc, mp2 = (sum(getattr(frame, label) is not None for frame in in_split) for label in labels)
             counts = f"{dft} with DFT and {cc} with coupled-cluster labels" + f"; {mp2} with MP2" * (not test)
-            lines.append(f"{name}: {len(own)} {split} frames, {counts}")
+            lines.append(f"{name}: {len(in_split)} {split} frames, {counts}")
     return "\n".join(lines)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from ..graph import bond_list, bonded
-from ..levels import CCLevel
+from ..core.bonds import bond_list, bonded
+from ..core.levels import CCLevel
+from ..core.units import KCAL_MOL
 from ..model.bundle import Bundle
-from ..units import KCAL_MOL
 
 _MOST_ANGLES = 20
 
@@ -26,7 +26,7 @@ def geometry(atoms: Atoms, level: CCLevel) -> str:
     lines += [f"  {names[i]}-{names[j]}  {atoms.get_distance(i, j):.4f} Å" for i, j in bond_list(adjacency)]
     corners = [(i, j, k) for j, row in enumerate(adjacency) for i, k in combinations(np.flatnonzero(row), 2)]
     if len(corners) <= _MOST_ANGLES:
-        lines += [f"  {'-'.join(names[a] for a in own)}  {atoms.get_angle(*own):.2f}°" for own in corners]
+        lines += [f"  {'-'.join(names[a] for a in corner)}  {atoms.get_angle(*corner):.2f}°" for corner in corners]
     energy, deviation = atoms.get_potential_energy(), atoms.info["energy_uncertainty"] / KCAL_MOL
     return "\n".join([*lines, f"Energy  {energy:.6f} eV  (± {deviation:.2g} kcal/mol)", both_errors(level)])
 

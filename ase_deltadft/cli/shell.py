@@ -13,7 +13,7 @@ import click
 from tqdm import tqdm
 
 from .. import __version__
-from ..errors import DeltaDFTError
+from ..core.errors import DeltaDFTError
 
 T = TypeVar("T")
 Decorator = Callable[[Callable], Callable]
@@ -88,10 +88,10 @@ def worker_options(command: Callable) -> Callable:
 
     @functools.wraps(command)
     def with_workers(**options: Any) -> Any:
-        from ..workflows.compute import Workers
+        from ..training.labelling.compute import Workers
 
-        own = {name: options.pop(name) for name in ("jobs", "threads", "memory_GB", "scratch", "scheduler")}
-        return command(workers=Workers(**own), **options)
+        settings = {name: options.pop(name) for name in ("jobs", "threads", "memory_GB", "scratch", "scheduler")}
+        return command(workers=Workers(**settings), **options)
 
     return together(
         click.option("--jobs", type=int, help="Calculations at a time.  [default: one a core]"),

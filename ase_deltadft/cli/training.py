@@ -24,7 +24,7 @@ from .structures import molecule_options
 if TYPE_CHECKING:
     from ase import Atoms
 
-    from ..workflows.refine import Refined
+    from ..training.refine import Refined
 
 _levels = together(
     click.option("--dft-level", help="The baseline.  [default: the data set's, or PBE/def2-SVP]"),
@@ -32,9 +32,7 @@ _levels = together(
 )
 _frames = click.option("--frames", type=int, help="Training frames to sample.  [default: 25 a degree of freedom]")
 _budget = together(
-    click.option(
-        "--accuracy", default=0.035, help="Fit error to reach in mode delta, in kcal/mol. Direct: twice."
-    ),
+    click.option("--accuracy", default=0.035, help="Fit error to reach in mode delta, in kcal/mol. Direct: twice."),
     click.option("--max-cc", default=400, help="Most coupled-cluster labels."),
     click.option("--hours", default=4.0, help="Limit on the time."),
     click.option("--rounds", default=8, help="Most rounds of new frames."),
@@ -155,8 +153,8 @@ def evaluate(model: str, data: tuple[str, ...], **options: Any) -> None:
 @seed_option
 def refine(data: str, output: str, start: str | None, accuracy: float, **options: Any) -> None:
     """Extend DATA where its model is least certain, and refit."""
-    from ..data.reading import read_structures
-    from ..units import KCAL_MOL
+    from ..core.units import KCAL_MOL
+    from ..io.readers.reading import read_structures
 
     starts = read_structures(start) if start else []
     _outcome(api.refine(data, output, starts=starts, accuracy=accuracy * KCAL_MOL, progress=bar, **options), output)
@@ -177,7 +175,7 @@ def refine(data: str, output: str, start: str | None, accuracy: float, **options
 @seed_option
 def build(structure: Atoms, output: str, accuracy: float, **options: Any) -> None:
     """Sample, label, train, refine and report. A rerun goes on where it stopped."""
-    from ..units import KCAL_MOL
+    from ..core.units import KCAL_MOL
     from .printing import evaluation
 
     built = api.build(structure, output, accuracy=accuracy * KCAL_MOL, progress=bar, **options)

@@ -21,7 +21,7 @@ _mode = click.option("--mode", default="delta", type=click.Choice(["delta", "dir
 
 
 def _start(model: str, structure: str | None, length_unit: str | None, mode: str = "direct") -> Atoms:
-    from ..data.reading import read_structure
+    from ..io.readers.reading import read_structure
 
     calculator = api.DeltaDFT(model, mode)
     atoms = calculator.bundle.minimum() if structure is None else read_structure(structure, length_unit)
@@ -32,7 +32,7 @@ def _start(model: str, structure: str | None, length_unit: str | None, mode: str
 
 
 def _save(output: str, frames: Sequence[Atoms]) -> None:
-    from ..data.writing import write_frames
+    from ..io.writing import write_frames
 
     write_frames(output, frames)
     click.echo(f"Wrote {output}")
@@ -42,7 +42,7 @@ def _save(output: str, frames: Sequence[Atoms]) -> None:
 def _saving(output: str | None, many: bool, *inputs: str | None) -> Iterator[list[Atoms]]:
     """Check the output now, and write the yielded list to it after the job. If the job fails, the frames that it
     finished are written, and one that stopped the direct mode is kept in a file of its own."""
-    from ..data.writing import check_frames_output, uncertain_file, with_frame_saved
+    from ..io.writing import check_frames_output, uncertain_file, with_frame_saved
 
     frames: list[Atoms] = []
     if output is not None:
@@ -66,7 +66,7 @@ def _saving(output: str | None, many: bool, *inputs: str | None) -> Iterator[lis
 
 def _plot_beside(output: str, *inputs: str | None) -> Path:
     """The checked name of the plot that goes with an output."""
-    from ..data.outputs import PLOT, check_output
+    from ..io.outputs import PLOT, check_output
 
     picture = Path(output).with_suffix(".png")
     check_output(picture, PLOT, inputs)
@@ -109,8 +109,8 @@ def optimize(model: str, structure: str | None, length_unit: str | None, output:
 @seed_option
 def md(model: str, structure: str | None, length_unit: str | None, output: str, **options: Any) -> None:
     """Run molecular dynamics. A plot shows its energy, temperature and torsions."""
-    from ..data.outputs import MD_RUN, check_output
-    from ..plots import plot_md
+    from ..io.outputs import MD_RUN, check_output
+    from ..simulation.plots import plot_md
 
     check_output(output, MD_RUN, [model, structure])
     atoms, picture = _start(model, structure, length_unit), _plot_beside(output, model, structure)
@@ -138,7 +138,7 @@ def conformers(
     """Find the conformers, with their energies and populations."""
     import numpy as np
 
-    from ..units import KCAL_MOL
+    from ..core.units import KCAL_MOL
     from .printing import both_errors, conformer_table
 
     atoms, rng = _start(model, structure, length_unit, mode), np.random.default_rng(options.pop("seed"))
@@ -157,8 +157,8 @@ def conformers(
 @output_option("The relaxed frames. The plot goes beside them.", default="scan.xyz")
 def scan(model: str, structure: str | None, length_unit: str | None, mode: str, output: str, **options: Any) -> None:
     """Run a relaxed torsion scan, and plot DFT against the model."""
-    from ..plots import plot_scan
-    from ..units import KCAL_MOL
+    from ..core.units import KCAL_MOL
+    from ..simulation.plots import plot_scan
 
     atoms = _start(model, structure, length_unit, mode)
     with _saving(output, True, model, structure) as points:
@@ -190,7 +190,7 @@ def scan(model: str, structure: str | None, length_unit: str | None, mode: str, 
 @click.option("--extrapolate", is_flag=True, help="In mode direct, also write the frames outside the training data.")
 def predict(model: str, file: str, output: str, length_unit: str | None, **options: Any) -> None:
     """Predict energies and forces for all frames of FILE. Each has an uncertainty."""
-    from ..data.reading import read_structures
+    from ..io.readers.reading import read_structures
 
     with _saving(output, True, model, file) as frames:
         frames += api.predict(model, read_structures(file, length_unit), progress=bar, **options)
@@ -202,7 +202,7 @@ def predict(model: str, file: str, output: str, length_unit: str | None, **optio
 @click.option("--spacing", default=0.1, help="Of the grid, in Å.")
 def density(model: str, structure: str | None, length_unit: str | None, output: str, spacing: float) -> None:
     """Write the predicted density as a cube file. It is of DFT quality."""
-    from ..data.outputs import DENSITY, check_output
+    from ..io.outputs import DENSITY, check_output
 
     if Path(output).suffix.lower() not in (".cube", ".cub"):
         raise api.OptionError(f"End the name of the cube file in .cube, not {output}.")

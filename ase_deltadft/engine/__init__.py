@@ -3,7 +3,7 @@ imported only when a calculation is due."""
 
 from importlib.util import find_spec
 
-from ..errors import ResourceError
+from ..core.errors import ResourceError
 
 if find_spec("pyscf") is None:
     raise ResourceError(

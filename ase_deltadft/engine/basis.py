@@ -10,8 +10,8 @@ from ase.data import chemical_symbols
 from pyscf import gto
 from pyscf.data.elements import chemcore
 
-from ..errors import LevelError
-from ..levels import Level
+from ..core.errors import LevelError
+from ..core.levels import Level
 from .molecule import DEFAULT_MEMORY_GB, molecule, with_basis
 
 _CARDINAL = {"hadz": "D", "hatz": "T", "haqz": "Q"}

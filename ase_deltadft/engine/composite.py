@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 from pyscf import scf
 
-from ..errors import ConvergenceError
-from ..levels import CCLevel, MP2Level
-from ..results import Result, result_at
+from ..core.errors import ConvergenceError
+from ..core.levels import CCLevel, MP2Level
+from ..core.results import Result, result_at
 from .basis import correlated_molecule
 from .cc.energy import coupled_cluster_result, stable_reference
 from .molecule import DEFAULT_MEMORY_GB

@@ -10,7 +10,7 @@ from ase.data import chemical_symbols
 from pyscf import gto
 from scipy.linalg import eigh
 
-from ..errors import LevelError
+from ..core.errors import LevelError
 
 # The basis sets whose potential PySCF files under another name. Names are in lower case, without hyphens.
 _POTENTIAL_NAMES = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pyscf import gto
 
-from ..levels import CCLevel, DFTLevel, Level, MP2Level
+from ..core.levels import CCLevel, DFTLevel, Level, MP2Level
 from .basis import core_orbitals, correlated_molecule, fitting_molecule
 from .cc.energy import single_precision_GB
 from .dft import stock_method

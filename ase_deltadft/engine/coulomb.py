@@ -36,15 +36,17 @@ class CoulombFit:
 
     def matrix(self, coefficients: np.ndarray) -> np.ndarray:
         """The Coulomb matrix of a fitted density."""
-        return lib.unpack_tril(sum(self._integrals(a, own) @ coefficients[own] for a, own in self._atoms()))
+        return lib.unpack_tril(
+            sum(self._integrals(a, functions) @ coefficients[functions] for a, functions in self._atoms())
+        )
 
     def gradient(self, density: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """The nuclear gradient of the Coulomb energy, (atoms, 3), in atomic units."""
         metric = coefficients * (self.aux.intor("int2c2e_ip1") @ coefficients)
         gradient = sum_by_atom(self.aux, metric)
-        for atom, own in self._atoms():
+        for atom, functions in self._atoms():
             integrals = self._integrals_of(atom, "int3c2e_ip1", "s1").transpose(0, 3, 2, 1)
-            contracted = coefficients[own] @ integrals.reshape(3, -1, density.size)
+            contracted = coefficients[functions] @ integrals.reshape(3, -1, density.size)
             part = 2 * sum_by_atom(self.mol, (contracted.reshape(3, *density.shape) * density).sum(axis=1))
             gradient -= part
             # Moving all three centres changes nothing, which gives the auxiliary centre's share.

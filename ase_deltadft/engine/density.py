@@ -8,7 +8,7 @@ import numpy as np
 from ase import units
 from pyscf import gto, lib
 
-from ..structure import formula
+from ..core.structure import formula
 from .molecule import DENSITY_BASIS, with_basis
 
 # Exponents in 1/bohr² of the Gaussians that the density is projected on, for l = 0 to 3.
@@ -42,7 +42,7 @@ def _probes_and_basis(numbers: tuple[int, ...]) -> tuple[gto.Mole, int]:
     return gto.conc_mol(probes, with_basis(z, places, DENSITY_BASIS)), probes.nbas
 
 
-def density_invariants(numbers: np.ndarray, positions: np.ndarray, density: np.ndarray) -> np.ndarray:
+def density_power_spectrum(numbers: np.ndarray, positions: np.ndarray, density: np.ndarray) -> np.ndarray:
     """(atoms, invariants): the l = 0 projections on each atom, and the power spectrum of the rest."""
     both, split = _probes_and_basis(tuple(numbers.tolist()))
     placed = both.set_geom_(np.vstack([positions, positions]), inplace=False)

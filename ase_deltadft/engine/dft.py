@@ -6,16 +6,16 @@ import numpy as np
 from ase import units
 from pyscf import dft, gto
 
-from ..data.frames import DFTResult
-from ..errors import ConvergenceError, LevelError
-from ..levels import DFTLevel
+from ..core.errors import ConvergenceError, LevelError
+from ..core.frames import DFTResult
+from ..core.levels import DFTLevel
 from .atomic_densities import superposed_matrix
 from .coulomb import CoulombFit
 from .fitted_gga import FittedGGA
 from .functionals import kohn_sham
 from .guess import DensityHistory
 from .molecule import DEFAULT_MEMORY_GB, DENSITY_BASIS, atomic_numbers, molecule, with_basis
-from .threads import spreading, using_threads
+from .threads import thread_pool, using_threads
 
 
 def stock_method(mol: gto.Mole, level: DFTLevel) -> dft.rks.KohnShamDFT:
@@ -65,10 +65,10 @@ class DFTEngine:
     def run(self, numbers: np.ndarray, positions: np.ndarray) -> DFTResult:
         if not np.array_equal(numbers, self.numbers):
             self.numbers, self.history = numbers.copy(), DensityHistory()
-        with using_threads(self.threads) as threads, spreading(threads) as spread:
+        with using_threads(self.threads) as threads, thread_pool(threads) as parallel_map:
             mol = molecule(numbers, positions, self.level, self.memory_GB)
             method = stock_method(mol, self.level)
-            fast = FittedGGA(method, spread) if FittedGGA.covers(method) else None
+            fast = FittedGGA(method, parallel_map) if FittedGGA.covers(method) else None
             densities, gradient = self._solve(method, fast, positions)
             reusable = fast and method.with_df.auxbasis == DENSITY_BASIS
             fit = fast.coulomb if fast and reusable else CoulombFit(mol, DENSITY_BASIS)

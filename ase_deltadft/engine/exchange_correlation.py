@@ -28,11 +28,11 @@ class _Block:
 class ExchangeCorrelation:
     """The quadrature on PySCF's Becke grid. Densities are (spins, functions, functions), with 1 or 2 spins.
 
-    ``spread`` maps a function over blocks, on threads or not.
+    ``parallel_map`` maps a function over blocks, on threads or not.
     """
 
-    def __init__(self, mol: gto.Mole, functional: str, grids: dft.Grids, spread: Callable) -> None:
-        self.mol, self.functional, self.spread = mol, functional, spread
+    def __init__(self, mol: gto.Mole, functional: str, grids: dft.Grids, parallel_map: Callable) -> None:
+        self.mol, self.functional, self.parallel_map = mol, functional, parallel_map
         self._numint = dft.numint.NumInt()
         self._blocks = []
         atomic = grids.gen_atomic_grids(mol, grids.atom_grid, grids.radi_method, grids.level, grids.prune)
@@ -47,7 +47,7 @@ class ExchangeCorrelation:
         self._size_shift = np.array([adjust(a, b, 0.0) for a, b in zip(i, j, strict=True)])[:, None]
 
         kept_blocks = self._blocks[: int(0.5e6 * mol.max_memory / (32 * mol.nao * _BLOCK))]
-        for block, values in zip(kept_blocks, spread(self._values, kept_blocks), strict=True):
+        for block, values in zip(kept_blocks, parallel_map(self._values, kept_blocks), strict=True):
             block.values = values
 
     def _values(self, block: _Block, derivatives: int = 1) -> np.ndarray:
@@ -73,7 +73,7 @@ class ExchangeCorrelation:
             return energy.sum(), np.array([values[0] @ np.einsum("kg,kng->ng", v, values).T for v in potential])
 
         total, half = 0.0, np.zeros_like(densities)
-        for energy, matrix in self.spread(integrate, self._blocks):
+        for energy, matrix in self.parallel_map(integrate, self._blocks):
             total += energy
             half += matrix
         return total, half + half.transpose(0, 2, 1)
@@ -99,7 +99,7 @@ class ExchangeCorrelation:
             gradient[block.atom] -= gradient.sum(axis=0)
             return gradient
 
-        return sum(self.spread(integrate, self._blocks), np.zeros((self.mol.natm, 3)))
+        return sum(self.parallel_map(integrate, self._blocks), np.zeros((self.mol.natm, 3)))
 
     def _weight_response(self, block: _Block, energy: np.ndarray) -> np.ndarray:
         """Σ energy ∇ ln(weight) at fixed points, for Becke's weights P_atom / Σ P, P_i = Π_j s(μ_ij)."""

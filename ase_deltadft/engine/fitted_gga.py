@@ -20,16 +20,16 @@ _MOST_CORRECTIONS = 12
 
 
 class FittedGGA:
-    """Solves one of PySCF's Kohn-Sham objects. ``spread`` maps a function over grid blocks."""
+    """Solves one of PySCF's Kohn-Sham objects. ``parallel_map`` maps a function over grid blocks."""
 
-    def __init__(self, method: dft.rks.KohnShamDFT, spread: Callable) -> None:
+    def __init__(self, method: dft.rks.KohnShamDFT, parallel_map: Callable) -> None:
         self.method = method
         mol = method.mol
         self.coulomb = CoulombFit(mol, method.with_df.auxbasis)
         sizes = zip(mol.elements, atomic_numbers(mol), strict=True)
         coarse = dft.Grids(mol).set(atom_grid={s: (14, 50) if z <= 2 else (14 + z, 110) for s, z in sizes})
-        self._coarse = ExchangeCorrelation(mol, method.xc, coarse, spread)
-        self._fine = ExchangeCorrelation(mol, method.xc, method.grids, spread)
+        self._coarse = ExchangeCorrelation(mol, method.xc, coarse, parallel_map)
+        self._fine = ExchangeCorrelation(mol, method.xc, method.grids, parallel_map)
         self._core = method.get_hcore()
         self._constant = method.energy_nuc() + method.get_dispersion()  # neither depends on the density
         self._correction = self._fock = np.zeros((2 if mol.spin else 1, mol.nao, mol.nao))

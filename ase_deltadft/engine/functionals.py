@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from pyscf import dft, gto
 
-from ..errors import LevelError
-from ..levels import COMPOSITE_BASIS, DFTLevel
+from ..core.errors import LevelError
+from ..core.levels import COMPOSITE_BASIS, DFTLevel
 
 # A composite method's corrections are fitted to one basis set.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from ase import units
 
-from ..errors import DataError
+from ..core.errors import DataError
 from ..numerics.kernels import squared_distances
 from .atomic_densities import superposed
 from .molecule import DENSITY_BASIS, with_basis
@@ -31,7 +31,9 @@ def fit_grid_density(
     if len(useful) < 10 * basis.nao:
         raise DataError(f"{source} has too few grid points around the molecule. Use a spacing of 0.2 Å or less.")
     near_nuclei = basis.eval_gto("GTOval", points[in_core] / units.Bohr) if in_core.any() else np.zeros((0, basis.nao))
-    guess = min(atoms.sum(axis=0), atoms[1], key=lambda own: np.abs(values[in_core] - near_nuclei @ own).sum())
+    guess = min(
+        atoms.sum(axis=0), atoms[1], key=lambda candidate: np.abs(values[in_core] - near_nuclei @ candidate).sum()
+    )
     functions, values = basis.eval_gto("GTOval", points[useful] / units.Bohr), values[useful]
     start = functions @ guess
     if not np.abs(values - start).sum() < 0.4 * start.sum():

@@ -14,7 +14,7 @@ import numpy as np
 from pyscf import df, gto, lib, scf
 from scipy.linalg import blas, eigh
 
-from ..errors import ConvergenceError
+from ..core.errors import ConvergenceError
 from .molecule import natural_orbitals
 
 _BLOCK_BYTES = 400_000_000  # of integrals that are computed at a time

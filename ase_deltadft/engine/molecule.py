@@ -12,9 +12,9 @@ import numpy as np
 from pyscf import gto, lib
 from pyscf.lib.exceptions import BasisNotFoundError
 
-from ..errors import LevelError, StructureError
-from ..levels import Level
-from ..structure import formula
+from ..core.errors import LevelError, StructureError
+from ..core.levels import Level
+from ..core.structure import formula
 from .core_potentials import core_potential
 
 DEFAULT_MEMORY_GB = 4.0

@@ -16,7 +16,7 @@ from pyscf.data.elements import chemcore
 from scipy.linalg import solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ..errors import ConvergenceError
+from ..core.errors import ConvergenceError
 from .hartree_fock import FittedIntegrals, hartree_fock
 from .molecule import atomic_numbers, sum_by_atom, with_basis
 
@@ -161,9 +161,13 @@ def _gradients(mol: gto.Mole, aux: gto.Mole, root: np.ndarray, spins: list[_Spin
         charge, half = _charge(spins, [r.fock for r in responses]), []
         metric = np.outer(ground, charge)
         for spin, response in zip(spins, responses, strict=True):
-            own = spin.rows.astype(float)
-            rows = weight * (response.rows - 2 * own @ response.fock + charge[:, None, None] * np.eye(*own.shape[1:]))
-            metric += np.tensordot(rows, own, ([1, 2], [1, 2]))
+            occupied_factors = spin.rows.astype(float)
+            rows = weight * (
+                response.rows
+                - 2 * occupied_factors @ response.fock
+                + charge[:, None, None] * np.eye(*occupied_factors.shape[1:])
+            )
+            metric += np.tensordot(rows, occupied_factors, ([1, 2], [1, 2]))
             half.append(rows @ spin.orbitals.T)
         halves.append(unwhitened(np.concatenate(half, axis=1)))
         metric = unwhitened(unwhitened(metric + metric.T).T)
@@ -178,7 +182,7 @@ def _gradients(mol: gto.Mole, aux: gto.Mole, root: np.ndarray, spins: list[_Spin
             by_function[part] -= moved
             # Moving all three centres changes nothing, which gives the fitting function's share.
             gradients[part, atom] += moved.sum(axis=1)
-    return gradients + [sum_by_atom(mol, own) for own in by_function]
+    return gradients + [sum_by_atom(mol, of_part) for of_part in by_function]
 
 
 def mp2_parts(mol: gto.Mole) -> tuple[np.ndarray, np.ndarray]:
@@ -200,13 +204,13 @@ def mp2_parts(mol: gto.Mole) -> tuple[np.ndarray, np.ndarray]:
     filled = [np.diag(1.0 * (np.arange(mol.nao) < spin.occupied)) for spin in spins]
     energies = [reference]
     parts = [[_Response(d, d * spin.energies, d / 2, 0.0) for spin, d in zip(spins, filled, strict=True)]]
-    opposite, like = [], []
+    opposite, same = [], []
     for spin, partner in zip(spins, spins[::-1], strict=True):
         amplitudes = _amplitudes(spin, partner)
         opposite.append(_unrelaxed(spin, partner, amplitudes, 1.0))
         amplitudes = amplitudes if partner is spin else _amplitudes(spin, spin)
-        like.append(_unrelaxed(spin, spin, amplitudes - amplitudes.transpose(0, 3, 2, 1), 0.5))
-    for halves in (opposite, like):
+        same.append(_unrelaxed(spin, spin, amplitudes - amplitudes.transpose(0, 3, 2, 1), 0.5))
+    for halves in (opposite, same):
         energies.append(2 * np.mean([energy for energy, _ in halves]))
         parts.append([response for _, response in halves])
         _relax(spins, parts[-1])

@@ -9,8 +9,8 @@ import numpy as np
 from ase import units
 from pyscf import gto
 
-from ..levels import MP2Level
-from ..results import PARTS, Result
+from ..core.levels import MP2Level
+from ..core.results import PARTS, Result
 from .basis import core_orbitals, correlated_molecule, fitting_molecule
 from .hartree_fock import FittedIntegrals, Orbitals, hartree_fock, projected
 
@@ -66,7 +66,7 @@ def mp2_result(
         FittedIntegrals(mol, fitting_molecule(numbers, positions, level)), _SCF_GRADIENT, guess
     )
     excitations = [_Excitations.of(spin, core_orbitals(mol, level)) for spin in spins]
-    within_spins = [_pair_sums(own, own) for own in excitations]
+    within_spins = [_pair_sums(spin, spin) for spin in excitations]
     opposite = _pair_sums(*excitations)[0] if mol.spin else within_spins[0][0]
     same = np.mean([direct - exchange for direct, exchange in within_spins])
     parts = {name: float(part * units.Hartree) for name, part in zip(PARTS, (reference, opposite, same), strict=False)}

@@ -26,6 +26,6 @@ def using_blas_threads(threads: int) -> AbstractContextManager:
     return _blas().limit(limits=threads)
 
 
-def spreading(threads: int) -> AbstractContextManager[Callable]:
+def thread_pool(threads: int) -> AbstractContextManager[Callable]:
     """A ``map`` over that many threads, each of which runs OpenMP code serially."""
     return threaded_map(threads, partial(lib.num_threads, 1))

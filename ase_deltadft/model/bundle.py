@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from ase import Atoms
 
-from ..errors import BundleError, OptionError, StructureError
-from ..files import PathLike
-from ..levels import CCLevel, DFTLevel
-from ..maps import Calibration, Maps
-from ..structure import check_composition, formula, stated_state
+from ..core.errors import BundleError, OptionError, StructureError
+from ..core.files import PathLike
+from ..core.levels import CCLevel, DFTLevel
+from ..core.structure import check_composition, formula, stated_state
 from . import storage
+from .maps import Calibration, Maps
 from .molecules import Molecule
 
 if TYPE_CHECKING:
-    from ..atomic.field_map import FieldMap
-    from ..data.frames import Frame
+    from ..core.frames import Frame
+    from .atomic.dipole_and_density import DipoleAndDensityModel
 
 REPRESENTATIONS = {"atomic": "AtomicMaps", "fourier": "FourierMaps"}
 
@@ -76,7 +76,7 @@ class Bundle:
     validation: dict[str, float]
     provenance: dict[str, Any]
     training_keys: np.ndarray
-    field_arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    dipole_and_density_arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def charge(self) -> int:
@@ -97,11 +97,15 @@ class Bundle:
         return [molecule.formula for molecule in self.molecules]
 
     @cached_property
-    def field(self) -> FieldMap | None:
+    def field(self) -> DipoleAndDensityModel | None:
         """The density in space and the dipole, where the training frames had them."""
-        from ..atomic.field_map import FieldMap
+        from .atomic.dipole_and_density import DipoleAndDensityModel
 
-        return FieldMap.from_arrays(self.field_arrays) if self.field_arrays else None
+        return (
+            DipoleAndDensityModel.from_arrays(self.dipole_and_density_arrays)
+            if self.dipole_and_density_arrays
+            else None
+        )
 
     @cached_property
     def identifier(self) -> str:
@@ -130,10 +134,10 @@ class Bundle:
                 "Train a model for it with `deltadft build`."
             )
         stated = stated_state(atoms, self.charge)
-        for what, own, found in zip(("charge", "spin"), (self.charge, self.spin), stated, strict=True):
-            if found not in (None, own):
+        for what, trained, found in zip(("charge", "spin"), (self.charge, self.spin), stated, strict=True):
+            if found not in (None, trained):
                 raise StructureError(
-                    f"This model is for {what} {own}, and the structure states {what} {found}. "
+                    f"This model is for {what} {trained}, and the structure states {what} {found}. "
                     f"Train a model for that state with `deltadft build --{what} {found}`."
                 )
         return self.molecules[self.formulas.index(name)]
@@ -154,7 +158,7 @@ class Bundle:
             "provenance": self.provenance,
         }
         arrays = {f"maps/{name}": array for name, array in self.maps.arrays().items()}
-        arrays |= {f"field/{name}": array for name, array in self.field_arrays.items()}
+        arrays |= {f"field/{name}": array for name, array in self.dipole_and_density_arrays.items()}
         storage.write(path, metadata, arrays | {"training_keys": self.training_keys})
 
     @classmethod
@@ -178,7 +182,7 @@ class Bundle:
         name = metadata["representation"]
         if name not in REPRESENTATIONS:
             raise BundleError(f"{path} uses the representation {name!r} of a newer release. Upgrade the package.")
-        maps = getattr(import_module(f"..{name}.surface", __package__), REPRESENTATIONS[name])
+        maps = getattr(import_module(f".{name}.surface", __package__), REPRESENTATIONS[name])
         return cls(
             maps.from_arrays(part("maps/")),
             [Molecule.fromdict(molecule) for molecule in metadata["molecules"]],

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.frames import Frame
-from ..graph import bond_graph, bond_list, bonded, within
-from ..structure import formula
+from ..core.bonds import bond_graph, bond_list, bonded, within
+from ..core.frames import Frame
+from ..core.structure import formula
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..data.frames import Frame
-from ..data.outputs import Kind
-from ..errors import BundleError
-from ..graph import bonded
+from ..core.bonds import bonded
+from ..core.errors import BundleError
+from ..core.frames import Frame
+from ..io.outputs import Kind
 from .bundle import Bundle
 
 

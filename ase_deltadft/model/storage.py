@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..errors import BundleError
-from ..files import PathLike, replacing
+from ..core.errors import BundleError
+from ..core.files import PathLike, replacing
 
 FORMAT = "ase_deltadft.bundle"
 FORMAT_VERSION = 2

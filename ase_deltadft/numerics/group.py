@@ -57,8 +57,8 @@ class PointGroup:
             sides = np.tensordot(bases, targets, (0, 0)).swapaxes(1, 2)
             weights = lapack.dpotrs(factor, sides.reshape(len(block), -1), lower=True)[0]
             missed, folds = np.empty_like(weights), np.tile(fold, bases.shape[1])
-            for own in (folds == f for f in np.unique(fold)):
-                missed[own] = np.linalg.solve(inverse[np.ix_(own, own)], weights[own])
+            for in_fold in (folds == f for f in np.unique(fold)):
+                missed[in_fold] = np.linalg.solve(inverse[np.ix_(in_fold, in_fold)], weights[in_fold])
             duals += np.tensordot(bases, weights.reshape(sides.shape), ((1, 2), (0, 2)))
             errors += np.tensordot(bases[0], missed.reshape(sides.shape), ((0, 1), (0, 2)))
         return duals, errors
@@ -80,7 +80,10 @@ class PointGroup:
         for basis, values, vectors in spectra:
             kept = vectors[:, values > least].reshape(basis.shape[1], gram.shape[1], -1)
             parts.append(np.tensordot(basis, kept, 1))
-        axes, spreads = np.concatenate(parts, axis=2), np.concatenate([v[v > least] for _, v, _ in spectra]) ** 0.5
-        flat = axes.reshape(-1, len(spreads))
+        axes, widths_of_axes = (
+            np.concatenate(parts, axis=2),
+            np.concatenate([v[v > least] for _, v, _ in spectra]) ** 0.5,
+        )
+        flat = axes.reshape(-1, len(widths_of_axes))
         turns = np.array([flat.T @ axes[row].reshape(flat.shape) for row in self.product])
-        return axes[0] * spreads, np.where(np.abs(turns) > 1e-9, turns, 0.0)
+        return axes[0] * widths_of_axes, np.where(np.abs(turns) > 1e-9, turns, 0.0)

@@ -27,7 +27,7 @@ def gaussian(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Centres:
+class InducingPoints:
     """Points (m, d), most informative first, and the lower Cholesky factor L of their kernel matrix.
 
     The features φ(x) = L⁻¹ k(x) are orthonormal under the kernel, so ridge regression on them is sparse
@@ -38,26 +38,26 @@ class Centres:
     factor: np.ndarray
 
     @classmethod
-    def choose(cls, candidates: np.ndarray, count: int, tolerance: float = _TOLERANCE) -> Centres:
+    def choose(cls, candidates: np.ndarray, count: int, tolerance: float = _TOLERANCE) -> InducingPoints:
         """Greedily take the candidate that the ones before it explain least."""
         return cls.among(candidates, gaussian(candidates, candidates), count, tolerance)
 
     @classmethod
-    def among(cls, candidates: np.ndarray, kernel: np.ndarray, count: int, tolerance: float) -> Centres:
+    def among(cls, candidates: np.ndarray, kernel: np.ndarray, count: int, tolerance: float) -> InducingPoints:
         """`choose`, for any kernel matrix of the candidates. It is overwritten."""
         factor, pivots, rank, _ = lapack.dpstrf(kernel.T, tol=tolerance, lower=True, overwrite_a=True)
         count = min(count, rank)
         return cls(candidates[pivots[:count] - 1], np.tril(factor[:count, :count]))
 
-    def extended(self, candidates: np.ndarray, count: int) -> Centres:
+    def extended(self, candidates: np.ndarray, count: int) -> InducingPoints:
         """With the candidates that these explain least, up to ``count`` in all."""
         known = self.features(candidates)
         rest = gaussian(candidates, candidates) - known @ known.T
         if count <= len(self) or rest.diagonal().max() <= _TOLERANCE:
             return self
-        new = Centres.among(np.arange(len(candidates)), rest, count - len(self), _TOLERANCE)
+        new = InducingPoints.among(np.arange(len(candidates)), rest, count - len(self), _TOLERANCE)
         factor = np.block([[self.factor, np.zeros((len(self), len(new)))], [known[new.points], new.factor]])
-        return Centres(np.vstack([self.points, candidates[new.points]]), factor)
+        return InducingPoints(np.vstack([self.points, candidates[new.points]]), factor)
 
     def __len__(self) -> int:
         return len(self.points)

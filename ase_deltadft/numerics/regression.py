@@ -47,7 +47,7 @@ class Solution:
     weights: np.ndarray
     factor: np.ndarray
 
-    def spread(self, rows: np.ndarray) -> np.ndarray:
+    def posterior_deviation(self, rows: np.ndarray) -> np.ndarray:
         """The posterior standard deviation of each row's prediction."""
         return np.linalg.norm(solve_triangular(self.factor, rows.T, lower=True, check_finite=False), axis=0)
 
@@ -64,7 +64,7 @@ class Solution:
         return errors, np.sqrt(np.maximum(np.einsum("...ii->...i", gain) - 1, 0))
 
     def samples(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Columns S such that |row @ S| estimates `spread`."""
+        """Columns S such that |row @ S| estimates `posterior_deviation`."""
         noise = rng.normal(size=(len(self.factor), count)) / count**0.5
         return solve_triangular(self.factor, noise, lower=True, trans="T", check_finite=False)
 

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 
-def deal(size: int, folds: int) -> np.ndarray:
+def assign_folds(size: int, folds: int) -> np.ndarray:
     """The fold of each row. Neighbours stay together, because in a trajectory they are alike."""
     return np.arange(size) // max(1, size // (6 * folds)) % folds
 

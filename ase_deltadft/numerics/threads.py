@@ -41,5 +41,5 @@ def threaded_map(threads: int, initializer: Callable[[], object] | None = None) 
 def in_threads(function: Callable, items: Iterable) -> list[Any]:
     """A ``map`` over as many threads as BLAS may use."""
     count = min(_MOST_THREADS, max((library["num_threads"] for library in _blas().info()), default=1))
-    with threaded_map(count) as spread:
-        return list(spread(function, items))
+    with threaded_map(count) as parallel_map:
+        return list(parallel_map(function, items))

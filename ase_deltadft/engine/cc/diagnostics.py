@@ -26,7 +26,7 @@ def amplitude_diagnostics(singles: Sequence[np.ndarray], doubles: np.ndarray) ->
     if electrons <= 2:
         return {}
     return {
-        "T1": float(np.sqrt(np.mean([np.sum(own**2) for own in singles]) / electrons)),
-        "D1": max(_largest_singular_value(own, 0) for own in singles),
+        "T1": float(np.sqrt(np.mean([np.sum(of_spin**2) for of_spin in singles]) / electrons)),
+        "D1": max(_largest_singular_value(of_spin, 0) for of_spin in singles),
         "D2": max(_largest_singular_value(doubles, axis) for axis in range(4)),
     }

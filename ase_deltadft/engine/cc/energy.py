@@ -8,9 +8,9 @@ import numpy as np
 from ase import units
 from pyscf import cc, gto, mp, scf
 
-from ...errors import ConvergenceError
-from ...levels import CCLevel
-from ...results import PARTS, Result
+from ...core.errors import ConvergenceError
+from ...core.levels import CCLevel
+from ...core.results import PARTS, Result
 from ..basis import core_orbitals
 from ..threads import using_blas_threads
 from .ccsd import mp2_correlation, solve_ccsd

@@ -36,16 +36,16 @@ def _energy(first: np.ndarray, second: np.ndarray, gaps: np.ndarray, t1: np.ndar
     over_c, over_b = np.empty((2, size, size), np.float32), np.empty((2, size, 2, size), np.float32)
     over_both = np.empty((2, size, 2), np.float32)
     for start in range(0, size, height):
-        own = slice(start, start + height)
-        w, swapped = first[own] + second[:, own].swapaxes(0, 1), second[own] + first[:, own].swapaxes(0, 1)
+        slab = slice(start, start + height)
+        w, swapped = first[slab] + second[:, slab].swapaxes(0, 1), second[slab] + first[:, slab].swapaxes(0, 1)
         pq = np.array([w.swapaxes(1, 2), swapped.swapaxes(1, 2)])
         np.subtract(w + w, pq[0], out=pq[0])
-        pq /= gaps[0, own, None, None] + plane
+        pq /= gaps[0, slab, None, None] + plane
         sums[:, 0] += pq.reshape(2, -1) @ w.ravel()
         sums[:, 1] += pq.reshape(2, -1) @ swapped.ravel()
-        over_c[:, own], over_b[:, own] = pq @ t1[2], t1[:2] @ pq
+        over_c[:, slab], over_b[:, slab] = pq @ t1[2], t1[:2] @ pq
         for which in range(2):
-            over_both[:, own, which] = pq.reshape(2, len(w), -1) @ pairs[which].ravel()
+            over_both[:, slab, which] = pq.reshape(2, len(w), -1) @ pairs[which].ravel()
     for which, last in enumerate((pairs[2], pairs[2].T)):
         sums[:, which] += over_both[..., which] @ t1[which]
         sums[:, which] += np.tensordot(over_c, last) + np.tensordot(over_b[:, :, 1 - which], pairs[1 - which])

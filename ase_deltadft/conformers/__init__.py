@@ -1,1 +1,0 @@
-"""Conformer searches and torsion scans."""

@@ -1,0 +1,1 @@
+"""What every other part speaks of: structures, bonds, levels of theory, frames, units and errors."""

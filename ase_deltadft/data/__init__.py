@@ -1,1 +1,0 @@
-"""Data sets of labelled frames, and the files that they come from and go to."""

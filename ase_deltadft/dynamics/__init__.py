@@ -1,1 +1,0 @@
-"""Molecular dynamics: the integrators, and runs that can be restarted."""

@@ -1,0 +1,1 @@
+"""Structures, energies, forces and densities from files. `reading` and `sources` are the ways in."""

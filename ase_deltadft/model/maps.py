@@ -1,0 +1,182 @@
+"""What a representation is trained on, and what it has to deliver.
+
+A representation turns geometries into `COLUMNS` numbers each: the three energies, and for two of them a
+few draws from the posterior of the weights, whose spread is the uncertainty.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import hypot
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ..core.frames import Frame
+    from ..core.levels import CCLevel
+    from ..numerics.regression import Solution
+
+SAMPLES = 16
+DFT, DIRECT, DELTA = 0, 1, 2 + SAMPLES  # the draws of DIRECT and DELTA follow their column
+COLUMNS = DELTA + 1 + SAMPLES
+
+# The weight of each column (frames, columns), or the index of one, to the gradient (frames, atoms, 3).
+Gradient = Callable[[np.ndarray | int], np.ndarray]
+# Positions (frames, atoms, 3) and how many columns are wanted, to those columns (frames, columns).
+Surface = Callable[[np.ndarray, int], tuple[np.ndarray, Gradient]]
+
+
+class Maps(Protocol):
+    """The fitted maps of one representation."""
+
+    name: ClassVar[str]
+    prior: ClassVar[bool]  # whether the energies are added to the Morse prior
+
+    @property
+    def fast(self) -> bool:
+        """Whether a gradient costs about as much as an energy."""
+
+    def surface(self, numbers: np.ndarray) -> Surface: ...
+
+    def arrays(self) -> dict[str, np.ndarray]: ...
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Maps: ...
+
+
+@dataclass(frozen=True)
+class Targets:
+    """One energy for each of some frames, less the mean of its composition."""
+
+    values: np.ndarray
+    molecule: np.ndarray
+    means: np.ndarray
+
+    @classmethod
+    def centred(cls, values: Sequence[float] | np.ndarray, molecule: np.ndarray) -> Targets:
+        means = np.bincount(molecule, values) / np.bincount(molecule)
+        return cls(values - means[molecule], molecule, means)
+
+    def constants(self, size: float) -> np.ndarray:
+        """One column a composition. Its ``size`` must be so large that the ridge leaves its weight free."""
+        return size * np.eye(len(self.means))[self.molecule]
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Distinct frames with DFT energies, the index of each one's composition, and the level of ``cc_energy``."""
+
+    frames: list[Frame]
+    molecule: np.ndarray
+    target: CCLevel
+
+    @property
+    def with_cc(self) -> TrainingSet:
+        return self[np.flatnonzero([frame.cc_energy is not None for frame in self.frames])]
+
+    def __getitem__(self, index: np.ndarray) -> TrainingSet:
+        return TrainingSet([self.frames[i] for i in index], self.molecule[index], self.target)
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def targets(self, label: str) -> Targets:
+        return Targets.centred([getattr(frame, label) for frame in self.frames], self.molecule)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """From the draws to a standard deviation, in eV.
+
+    Their spread is s = sqrt(|draws|² + floor²). Errors fall faster than s towards the middle of the data, so
+    below the ``knee`` the standard deviation is s (s / knee)^power, and above it s.
+    """
+
+    floor: float
+    knee: float
+    power: float
+
+    def posterior_deviation(self, samples: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.square(samples).sum(axis=1) + self.floor**2)
+
+    def deviation(self, posterior_deviation: np.ndarray) -> np.ndarray:
+        return posterior_deviation * np.minimum(posterior_deviation / self.knee, 1.0) ** self.power
+
+    @classmethod
+    def fit(cls, errors: np.ndarray, posterior_deviations: np.ndarray, noise: float) -> tuple[Calibration, float]:
+        """The most probable one for held-out errors, and the factor that it wants on the draws."""
+        floor = float(np.hypot(noise, 0.25 * np.median(posterior_deviations))) + 1e-12
+        posterior_deviations = np.hypot(posterior_deviations, floor)
+        knee, options = float(np.quantile(posterior_deviations, 0.9)), []
+        for power in np.linspace(0, 0.8, 17):
+            shape = cls(floor, knee, power).deviation(posterior_deviations)
+            scale = float(np.sqrt(np.mean((errors / shape) ** 2))) + 1e-12
+            # A prior holds the power near its usual value where the errors are few.
+            options.append((np.log(scale * shape).sum() + 8 * (power - 0.25) ** 2, scale, float(power)))
+        _, scale, power = min(options)
+        return cls(scale * floor, scale * knee, power), scale
+
+
+@dataclass(frozen=True)
+class Readout:
+    """One fitted energy: weights (features, 1 + DRAWS) and offsets (compositions, 1 + DRAWS).
+
+    ``error`` is its held-out mean absolute error.
+    """
+
+    weights: np.ndarray
+    offsets: np.ndarray
+    calibration: Calibration
+    error: float
+
+    @classmethod
+    def calibrated(
+        cls,
+        solution: Solution,
+        targets: Targets,
+        constant: float,
+        errors: np.ndarray,
+        posterior_deviations: np.ndarray,
+        rng: np.random.Generator,
+        noise: float = 0.0,
+    ) -> tuple[Readout, np.ndarray]:
+        """Scale the draws so that the held-out ``errors`` have unit variance, and return those frames'
+        standard deviations too. The last features are the constant columns of ``targets``. ``noise`` is the
+        labels' own scatter in the units of ``posterior_deviations``, where the fit has measured it."""
+        calibration, scale = Calibration.fit(errors, posterior_deviations, noise)
+        columns = np.column_stack([solution.weights, scale * solution.samples(SAMPLES, rng)])
+        weights, offsets = np.split(columns, [-len(targets.means)])
+        offsets = constant * offsets
+        offsets[:, 0] += targets.means
+        readout = cls(weights, offsets, calibration, float(np.abs(errors).mean()))
+        return readout, calibration.deviation(calibration.posterior_deviation(scale * posterior_deviations[:, None]))
+
+    def __add__(self, other: Readout) -> Readout:
+        """The sum of two independent heads on the same features."""
+        a, b, error = self.calibration, other.calibration, hypot(self.error, other.error)
+        power = (a.power * a.knee**2 + b.power * b.knee**2) / (a.knee**2 + b.knee**2)
+        calibration = Calibration(hypot(a.floor, b.floor), hypot(a.knee, b.knee), power)
+        return Readout(self.weights + other.weights, self.offsets + other.offsets, calibration, error)
+
+
+def side_by_side(dft: np.ndarray, direct: np.ndarray, delta: np.ndarray) -> np.ndarray:
+    """Arrays (rows, 1 + DRAWS) of the three heads, as (rows, COLUMNS)."""
+    return np.hstack([dft[:, :1], direct, delta])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A representation's result. ``force_error`` is the energy map's, where it had forces to hold out,
+    and ``force_ratio`` is a force component's standard deviation over the energy's, in 1/Å."""
+
+    maps: Maps
+    dft: Readout
+    direct: Readout
+    delta: Readout
+    force_error: float | None = None
+    force_ratio: float | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    dimensions: dict[str, dict[str, float]] = field(default_factory=dict)
+    terms: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Use a model: relax, predict, search conformers, scan torsions and run dynamics."""

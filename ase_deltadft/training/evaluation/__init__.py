@@ -1,0 +1,1 @@
+"""How good a model is: its errors, learning curves and report."""

@@ -1,0 +1,65 @@
+"""Which frames should get a coupled-cluster label."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ...core.errors import require_choice
+from ...core.frames import Frame, by_formula
+from ...model.atomic.density_map import DensityFeatures
+from ...model.atomic.descriptor import radial_functions
+from ...model.atomic.sites import batches, choose_inducing_points, principal_projection, sites_of
+from ...numerics.selection import most_informative
+
+STRATEGIES = ("informative", "random")
+_AXES, _WIDTH, _INDUCING_POINTS = 64, 2.0, 1200
+_NOISE = 1e-5  # of the kernel's variance over the frames
+_MOST_CANDIDATES = 3000
+
+
+def _kernel(frames: Sequence[Frame], rng: np.random.Generator) -> np.ndarray:
+    """A likeness of the Δ map's kernel that needs no training: on the potential, and on the DFT density."""
+    projection = principal_projection(frames, radial_functions(), _AXES).times(np.eye(_AXES) / _WIDTH)
+    inducing, groups = (
+        choose_inducing_points(projection, frames, _INDUCING_POINTS, rng),
+        list(batches(frames, projection.elements)),
+    )
+    blocks = [np.concatenate([sites_of(projection, batch).rows(inducing)[:, 0] for batch in groups])]
+    if all(frame.density is not None for frame in frames):
+        features = DensityFeatures.fit(frames, projection.elements)
+        blocks.append(np.concatenate([np.hstack([f.sum(axis=1) for f in features(b).values()]) for b in groups]))
+    centred = (block - block.mean(axis=0) for block in blocks)
+    return 1.0 + np.sum([block @ block.T / max(np.sum(block**2) / len(block), 1e-30) for block in centred], axis=0)
+
+
+def pick_frames(
+    frames: Sequence[Frame],
+    total: int,
+    rng: np.random.Generator,
+    strategy: str = "informative",
+    labelled: Callable[[Frame], bool] = lambda frame: frame.cc_energy is not None,
+) -> list[Frame]:
+    """The frames to label so that ``total`` are ``labelled``, most useful first. Failed frames are never picked.
+
+    Each pick lowers the Δ map's expected error over all frames most, given the labels and picks before it.
+    Compositions get equal numbers as far as they have frames.
+    """
+    require_choice("picking strategy", strategy, STRATEGIES)
+    frames = [frame for frame in frames if not frame.cc_failure]
+    groups = [[frames[i] for i in members] for members in by_formula(frames).values()]
+    known = [[frame for frame in group if labelled(frame)] for group in groups]
+    counts = [len(done) for done in known]
+    while sum(counts) < min(total, len(frames)):
+        counts[min((g for g in range(len(groups)) if counts[g] < len(groups[g])), key=counts.__getitem__)] += 1
+    picks = []
+    for group, done, count in zip(groups, known, counts, strict=True):
+        wanted = count - len(done)
+        rest = [group[i] for i in rng.permutation(len(group)) if not labelled(group[i])]
+        if strategy == "informative" and 0 < wanted < min(len(rest), _MOST_CANDIDATES):
+            pool = done[:_MOST_CANDIDATES] + rest[:_MOST_CANDIDATES]
+            given = range(min(len(done), _MOST_CANDIDATES))
+            rest = [pool[i] for i in most_informative(_kernel(pool, rng), given, wanted, _NOISE)]
+        picks += rest[:wanted]
+    return picks

@@ -1,0 +1,1 @@
+"""Geometries of a molecule to label."""

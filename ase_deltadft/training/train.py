@@ -1,0 +1,211 @@
+"""From labelled frames to a bundle."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import DataError, OptionError, require_choice, require_positive
+from ..core.files import PathLike
+from ..core.frames import Frame, by_formula, summarise_diagnostics
+from ..core.levels import PYSCF, CCLevel
+from ..core.progress import Progress, silent
+from ..core.units import KCAL_MOL
+from ..io.checks import check_against_dft
+from ..io.dataset import Theory, distinct, read_together
+from ..io.outputs import check_output
+from ..model.atomic.dipole_and_density import DipoleAndDensityModel
+from ..model.bundle import REPRESENTATIONS, Bundle, Uncertainty, geometry_key
+from ..model.maps import Fitted, TrainingSet, side_by_side
+from ..model.molecules import Molecule, bond_patterns, in_order, references
+from ..model.potentials import Predictor
+from ..model.prior import MorsePrior
+from ..model.replacement import bundle_kind
+from ..numerics.minimise import minimise
+from ..numerics.threads import threads_for_scipy_alone
+
+logger = logging.getLogger(__name__)
+
+FEWEST_FRAMES, FEWEST_CC, MOST_FRAMES = 10, 5, 200_000
+_USUAL_FORCE_RATIO = 6.0  # 1/Å; stands in where there are no DFT forces to calibrate on
+_OPTIONS = {"atomic": {"centres"}, "fourier": {"density", "density_maps", "symmetry"}}
+
+
+def _training_set(frames: Sequence[Frame], target: CCLevel | None) -> tuple[TrainingSet, list[list[Frame]]]:
+    """The usable frames, and those of each composition."""
+    if len(frames) > MOST_FRAMES:
+        raise DataError(f"Training takes up to {MOST_FRAMES} frames, not {len(frames)}. Use a subset.")
+    usable = [f for f in distinct(frames) if not f.test and not f.cc_failure and f.dft_energy is not None]
+    if len(usable) < FEWEST_FRAMES:
+        raise DataError(
+            f"Training needs {FEWEST_FRAMES} distinct frames with DFT labels, and found {len(usable)} among "
+            f"{len(frames)} frames. Run `deltadft label` on the data set, or add frames."
+        )
+    molecule, groups = np.zeros(len(usable), int), []
+    for index, (name, members) in enumerate(by_formula(usable).items()):
+        molecule[members] = index
+        groups.append([usable[i] for i in members])
+        if (count := sum(frame.cc_energy is not None for frame in groups[-1])) < FEWEST_CC:
+            raise DataError(
+                f"Training needs {FEWEST_CC} frames of {name} with both a DFT and a coupled-cluster energy, and "
+                f"found {count}. Run `deltadft label DATA.db --cc 50`, or import energies."
+            )
+    assert target is not None
+    return TrainingSet(usable, molecule, target), groups
+
+
+def _molecule(frames: list[Frame], offsets: np.ndarray) -> Molecule:
+    lowest = min(frames, key=lambda frame: frame.dft_energy or 0.0)
+    numbers = lowest.numbers
+    mean_delta = float(np.mean([frame.delta for frame in frames if frame.delta is not None]))
+    return Molecule(
+        numbers=numbers.tolist(),
+        bonds=bond_patterns(numbers, frames),
+        offsets=offsets.tolist(),
+        mean_delta=mean_delta,
+        mean_prior=float(np.mean([MorsePrior(f.numbers)(f.positions[None])[0] for f in frames])),
+        ceiling=float(max(frame.dft_energy or 0.0 for frame in frames)) + mean_delta,
+        minimum=lowest.positions.tolist(),
+        references=references(numbers, frames),
+    )
+
+
+def _relaxed(bundle: Bundle, molecule: Molecule, frames: list[Frame]) -> Molecule:
+    """With the lowest minimum that the direct model finds from the lowest frames, inside its range."""
+    predictor, found = Predictor(bundle, bundle.minimum(molecule.formula)), []
+    for frame in sorted(frames, key=lambda frame: frame.dft_energy or 0.0)[:12]:
+        start = frame.positions[in_order(predictor.numbers, frame)]
+        positions, energy, converged = minimise(predictor.energy_and_forces, start, 1e-4, steps=300)
+        if converged and predictor(positions[None], forces=False).extrapolation_grade[0] < 1:
+            found.append((energy, (positions - positions.mean(axis=0)).tolist()))
+    return replace(molecule, minimum=min(found)[1]) if found else molecule
+
+
+def _force_calibration(bundle: Bundle, frames: Sequence[Frame]) -> tuple[float, float] | None:
+    """The error and ratio of a representation that never saw the frames' forces."""
+    errors, deviations = [], []
+    for frame in [frame for frame in frames if frame.dft_forces is not None][:: 1 + len(frames) // 50]:
+        result = Predictor(bundle, frame.to_atoms())(frame.positions[None], "dft")
+        errors.append((result.forces[0] - frame.dft_forces).ravel())
+        deviations.append(result.uncertainty[0])
+    if not errors:
+        return None
+    flat, typical = (
+        np.concatenate(errors),
+        max(float(np.mean(deviations)), 1.25 * bundle.validation["direct"]),
+    )
+    return float(np.abs(flat).mean()), float(np.sqrt(np.mean(flat**2)) / typical)
+
+
+def _assemble(fitted: Fitted, data: TrainingSet, groups: list[list[Frame]], theory: Theory) -> Bundle:
+    from .. import __version__
+
+    assert theory.dft and theory.cc
+    offsets = side_by_side(fitted.dft.offsets, fitted.direct.offsets, fitted.delta.offsets)
+    limit = max(2 * KCAL_MOL, 10 * fitted.direct.error)
+    bundle = Bundle(
+        fitted.maps,
+        [_molecule(frames, row) for frames, row in zip(groups, offsets, strict=True)],
+        theory.dft,
+        theory.cc,
+        Uncertainty(
+            fitted.direct.calibration, fitted.delta.calibration, limit, fitted.force_ratio or _USUAL_FORCE_RATIO
+        ),
+        {"delta": fitted.delta.error, "direct": fitted.direct.error, "energy_map": fitted.dft.error},
+        {"version": __version__, "dft_labels": len(data), "cc_labels": len(data.with_cc)}
+        | {"settings": fitted.settings, "relevant_dimensions": fitted.dimensions, "terms": fitted.terms},
+        np.array([geometry_key(frame.numbers, frame.positions) for frame in data.frames]),
+    )
+    if fitted.force_error is not None:
+        bundle.validation["energy_map_forces"] = fitted.force_error
+    elif fitted.maps.fast and (measured := _force_calibration(bundle, data.frames)):
+        bundle.validation["energy_map_forces"] = measured[0]
+        bundle = replace(bundle, uncertainty=replace(bundle.uncertainty, force_ratio=measured[1]))
+    return bundle
+
+
+def train_frames(
+    frames: Sequence[Frame],
+    theory: Theory,
+    *,
+    representation: str = "atomic",
+    energies_only: bool = False,
+    memory_GB: float | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    **options: Any,
+) -> Bundle:
+    """`train`, on frames in memory. ``energies_only`` skips the dipole, the density in space and the search
+    for a minimum, for models that are only scored."""
+    require_choice("representation", representation, REPRESENTATIONS)
+    options = {name: value for name, value in options.items() if value is not None}
+    if foreign := sorted(set(options) - _OPTIONS[representation]):
+        raise OptionError(f"The {representation} representation has no option {foreign[0]!r}. Leave it out.")
+    require_positive(centres=options.get("centres", 1))
+    data, groups = _training_set(frames, theory.cc)
+    check_against_dft(data.frames, theory.dft)
+    rng = np.random.default_rng(seed)
+    needs = {"level": theory.dft} if representation == "fourier" else {}
+    fit = import_module(f"..model.{representation}.fit", __package__).fit
+    bundle = _assemble(fit(data, rng, progress, memory_GB=memory_GB, **options, **needs), data, groups, theory)
+    bundle.provenance.update(options=options, diagnostics=summarise_diagnostics(frames, data.target))
+    if energies_only:
+        return bundle
+    with_dipoles = [frame for frame in data.frames if frame.dft_dipole is not None]
+    if len(with_dipoles) >= FEWEST_FRAMES and len(by_formula(with_dipoles)) == len(groups):
+        with threads_for_scipy_alone():
+            field, bundle.validation["dipole"] = DipoleAndDensityModel.fit(with_dipoles, theory.charge, rng)
+        bundle = replace(bundle, dipole_and_density_arrays=field.arrays())
+    if not bundle.maps.fast:
+        return bundle
+    pairs = zip(bundle.molecules, groups, strict=True)
+    return replace(bundle, molecules=[_relaxed(bundle, molecule, of_molecule) for molecule, of_molecule in pairs])
+
+
+def train(
+    data: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    *,
+    representation: str = "atomic",
+    centres: int | None = None,
+    density: str | None = None,
+    density_maps: str | None = None,
+    symmetry: bool | None = None,
+    memory_GB: float | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Bundle:
+    """Fit a bundle to one or more data sets, and save it to ``output``. Test frames are left out.
+
+    ``centres`` caps the size of the atomic representation (4500). The fourier one takes ``density``
+    ("learned", "scf" or "sad"), ``density_maps`` ("separate" or "combined") and ``symmetry``.
+    """
+    frames, theory = read_together(data)
+    if output is not None:
+        check_output(output, bundle_kind(frames, theory.charge, theory.spin))
+    built_in = theory.dft and theory.dft.program == PYSCF
+    if representation == "atomic" and built_in and (bare := sum(frame.lacks_mp2 for frame in frames)):
+        logger.info("%d frames have no MP2 label. `deltadft label` adds them, which makes Δ far more accurate.", bare)
+    options: dict[str, Any] = {
+        "centres": centres,
+        "density": density,
+        "density_maps": density_maps,
+        "symmetry": symmetry,
+    }
+    bundle = train_frames(
+        frames,
+        theory,
+        representation=representation,
+        memory_GB=memory_GB,
+        seed=seed,
+        progress=progress,
+        **options,
+    )
+    if output is not None:
+        bundle.save(output)
+    return bundle

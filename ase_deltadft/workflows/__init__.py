@@ -1,1 +1,0 @@
-"""The stages from a structure to a tested model: sample, label, train, refine, evaluate."""
