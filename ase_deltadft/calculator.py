@@ -1,8 +1,7 @@
-"""The ASE calculator."""
+"""The ASE calculator: a thin adapter from `Atoms` to a `Potential`."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -15,19 +14,18 @@ from ase.outputs import Properties, all_outputs
 from .core.errors import (
     ConvergenceError,
     ExtrapolationError,
-    ExtrapolationWarning,
     OptionError,
     StructureError,
     require_choice,
     require_positive,
 )
 from .core.files import PathLike
-from .core.frames import DFTResult
 from .core.structure import STATE_KEYS
-from .model.baseline import Baseline, CalculatorBaseline, built_in, checked_offset
+from .model.baseline import BaselinePotential, BaselineRuns
 from .model.bundle import Bundle
-from .model.potentials import Predictor
-from .numerics.minimise import hessian
+from .model.extrapolation import ExtrapolationPolicy
+from .model.learned import LearnedPotential
+from .model.potential import Potential
 
 MODES = ("delta", "direct", "correction")
 FORCE_METHODS = ("analytic", "finite-difference")
@@ -112,19 +110,23 @@ class DeltaDFT(BaseCalculator):
         bundle = Bundle.load(changes.pop("model")) if "model" in changes else self.bundle
         self.options, self.bundle = replace(self.options, **changes), bundle
         self.implemented_properties = _PROPERTIES + ["dipole"] * (self.mode != "correction")
-        self.dft_calls = 0
-        self._baseline: Baseline | None = None
-        self._offsets: dict[str, float] = {}
-        self._warned = False
+        self.policy = ExtrapolationPolicy(self.mode, self.options.extrapolate)
+        self._dft = BaselineRuns(bundle.dft, self.options.baseline, self.options.box, self.options.threads)
         self.reset()
 
     def reset(self) -> None:
         self.results: dict[str, Any] = {}
         self._known: tuple | None = None
         self._template: Atoms | None = None
-        self._predictor: Predictor | None = None
+        self._learned: LearnedPotential | None = None
+        self._potential: Potential | None = None
         self._positions = self._last_solved = b""
-        self._dft: DFTResult | None = None
+        self._dft.latest.clear()
+
+    @property
+    def dft_calls(self) -> int:
+        """How many DFT calculations it has run."""
+        return self._dft.count
 
     @property
     def mode(self) -> str:
@@ -154,7 +156,7 @@ class DeltaDFT(BaseCalculator):
         return Properties({name: value for name, value in self.results.items() if name in all_outputs})
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_predictor": None}
+        return self.__dict__ | {"_learned": None, "_potential": None}
 
     def check_state(self, atoms: Atoms, tol: float = 0.0) -> list[str]:
         if _identity(atoms) != self._known:
@@ -183,84 +185,50 @@ class DeltaDFT(BaseCalculator):
             raise OptionError("The calculator has no structure yet. Call the method on the atoms, or pass them.")
         positions = atoms.arrays["positions"]
         if not self._positions or self.check_state(atoms):
-            self.results, self._positions, self._dft = {}, b"", None
-        predictor, results = self.predictor(atoms), dict(self.results)
+            self.results, self._positions = {}, b""
+        learned, results = self.learned(atoms), dict(self.results)
         if not results or ("forces" in properties and "forces" not in results):
             try:
-                predictor.check(positions)
-                results |= self._energies(predictor, positions, "forces" in properties)
+                results |= self._evaluate(learned, positions, "forces" in properties)
             except (ConvergenceError, ExtrapolationError, StructureError) as error:
                 if _flew_here(atoms, self._last_solved):
                     blame = "The dynamics probably blew up from too long a time step: try 0.5 * units.fs."
                     error.args = (f"{blame} {error}",)
                 raise
         if "dipole" in properties and "dipole" not in results:
-            results["dipole"] = predictor.dipoles(positions[None])[0]
+            results["dipole"] = learned.dipoles(positions[None])[0]
         # Nothing is published before this line, so an error leaves no result behind.
         self.results, self._positions = results, positions.tobytes()
         self._last_solved = self._positions
 
-    def predictor(self, atoms: Atoms) -> Predictor:
-        """The bundle bound to these atoms, after refusing a molecule or state that it does not know."""
+    def learned(self, atoms: Atoms) -> LearnedPotential:
+        """The direct model for these atoms, after refusing a molecule or state that the bundle does not know."""
         identity = _identity(atoms)
-        if self._predictor is None or identity != self._known:
-            predictor = Predictor(self.bundle, atoms)
+        if self._learned is None or identity != self._known:
+            learned = LearnedPotential(self.bundle, atoms)
             if identity != self._known:
                 self.reset()
-            self._predictor, self._known, self._template = predictor, identity, atoms.copy()
-        return self._predictor
+            self._learned, self._known, self._template = learned, identity, atoms.copy()
+            self._potential = self._potential_of_mode(learned)
+        return self._learned
 
-    def _energies(self, predictor: Predictor, positions: np.ndarray, forces: bool) -> dict[str, Any]:
-        target = "direct" if self.mode == "direct" else "correction"
-        analytic = self.options.force_method == "analytic" and (forces or self.bundle.maps.fast)
-        maps = predictor(positions[None], target, analytic)
-        if maps.extrapolation_grade[0] > 1:
-            self._outside(predictor, positions, float(maps.extrapolation_grade[0]))
-        energy, deviation = float(maps.energy[0]), float(maps.uncertainty[0])
-        results: dict[str, Any] = {"energy_uncertainty": deviation, "outside": bool(maps.extrapolation_grade[0] > 1)}
-        results["force_uncertainty"] = deviation * self.bundle.uncertainty.force_ratio
-        if analytic or forces:
-            results["forces"] = maps.forces[0] if analytic else predictor.numerical_forces(positions, target)
-        if self.mode == "delta":
-            self._dft = dft = self._dft or self._run_dft(predictor, positions)
-            energy += dft.energy
-            if dft.forces is None and forces:
-                raise PropertyNotImplementedError("The baseline calculator gives no forces.")
-            correction = results.pop("forces", None)
-            if correction is not None and dft.forces is not None:
-                results["forces"] = correction + dft.forces
-            if dft.dipole is not None:
-                results["dipole"] = dft.dipole
-        results["energy"] = results["free_energy"] = energy
-        return results
+    def _potential_of_mode(self, learned: LearnedPotential) -> Potential:
+        numerical = self.options.force_method != "analytic"
+        maps = learned.of("direct" if self.mode == "direct" else "correction", numerical)
+        return BaselinePotential(self._dft, learned.molecule, learned.numbers) + maps if self.mode == "delta" else maps
 
-    def _outside(self, predictor: Predictor, positions: np.ndarray, grade: float) -> None:
-        if self.mode == "direct":
-            if not self.options.extrapolate:
-                raise predictor.outside(positions, grade)
-        elif not self._warned:
-            self._warned = True
-            message = (
-                "A geometry lies outside the model's training data. There the Δ correction fades to a constant, "
-                "so results are of DFT quality. Extend the model with `deltadft refine`. This is said only once."
-            )
-            warnings.warn(message, ExtrapolationWarning, stacklevel=2)
+    def potential(self, atoms: Atoms) -> Potential:
+        """The surface of this calculator's mode, for batches of positions of these atoms."""
+        self.learned(atoms)
+        assert self._potential is not None
+        return self._potential
 
-    def _run_dft(self, predictor: Predictor, positions: np.ndarray) -> DFTResult:
-        options, bundle, molecule = self.options, self.bundle, predictor.molecule
-        if self._baseline is None:
-            if options.baseline is None:
-                self._baseline = built_in(bundle.dft, threads=options.threads)
-            else:
-                # The reference frames show another charge or spin as they show another functional.
-                self._baseline = CalculatorBaseline(
-                    options.baseline, bundle.charge, bundle.spin, options.box, probe=False
-                )
-        if options.baseline is not None and molecule.formula not in self._offsets:
-            self._offsets[molecule.formula] = checked_offset(self._baseline, molecule, bundle.dft)
-        self.dft_calls += 1
-        result = self._baseline.run(predictor.numbers, positions.copy())
-        return replace(result, energy=result.energy - self._offsets.get(molecule.formula, 0.0))
+    def _evaluate(self, learned: LearnedPotential, positions: np.ndarray, forces: bool) -> dict[str, Any]:
+        assert self._potential is not None
+        learned.check(positions)
+        prediction = self._potential(positions[None], forces=forces)
+        self.policy.apply(learned, positions, prediction.extrapolation_grade[0])
+        return prediction.results(0, self.bundle.uncertainty.force_ratio)
 
     def get_uncertainty(self, atoms: Atoms | None = None) -> tuple[float, float]:
         """One standard deviation of the energy in eV, and of a force component in eV/Å."""
@@ -272,12 +240,4 @@ class DeltaDFT(BaseCalculator):
         In mode "delta" this takes six SCFs an atom.
         """
         self.get_property("energy", atoms)
-        if self.mode != "delta":
-            return self.predictor(atoms).hessian(atoms.positions, self.mode)
-        moved = atoms.copy()
-
-        def forces(positions: np.ndarray) -> np.ndarray:
-            moved.positions = positions
-            return self.get_property("forces", moved)
-
-        return hessian(lambda stack: np.array([forces(p) for p in stack]), atoms.positions, step=5e-3)
+        return self.potential(atoms).hessian(atoms.positions)

@@ -16,7 +16,7 @@ from public_data import further_ethanol, load, parser, split
 from ase_deltadft.cli.printing import model_card
 from ase_deltadft.cli.shell import bar
 from ase_deltadft.core.units import KCAL_MOL
-from ase_deltadft.model.potentials import Predictor
+from ase_deltadft.model.learned import LearnedPotential
 from ase_deltadft.training.labelling.select import STRATEGIES, pick_frames
 from ase_deltadft.training.train import train_frames
 
@@ -29,11 +29,11 @@ def with_cc_labels(frames, count, strategy="informative", seed=0):
 
 def score(bundle, frames, cc_forces):
     """By mode: the mean absolute errors of energy and force, and the share of energies within two deviations."""
-    predictor, positions = Predictor(bundle, frames[0].to_atoms()), np.array([frame.positions for frame in frames])
+    learned, positions = LearnedPotential(bundle, frames[0].to_atoms()), np.array([frame.positions for frame in frames])
     energies, forces, figures = np.array([f.cc_energy for f in frames]), cc_forces[[f.id for f in frames]], {}
     baseline = np.array([f.dft_energy for f in frames]), np.array([f.dft_forces for f in frames])
     for mode, target, (energy, force) in (("delta", "correction", baseline), ("direct", "direct", (0, 0))):
-        result = predictor(positions, target)
+        result = learned.of(target)(positions)
         errors = np.abs(energy + result.energy - energies)
         figures[mode] = (
             errors.mean() / KCAL_MOL,

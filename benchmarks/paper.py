@@ -17,10 +17,10 @@ from public_data import HERE, load, parser, split
 from timing import call_time, seconds
 
 import ase_deltadft as dd
-from ase_deltadft.core.structure import fingerprint
+from ase_deltadft.core.geometry import fingerprint
 from ase_deltadft.core.units import KCAL_MOL
+from ase_deltadft.model.learned import LearnedPotential
 from ase_deltadft.model.maps import DELTA, DFT, DIRECT
-from ase_deltadft.model.potentials import Predictor
 from ase_deltadft.numerics.selection import k_means_subset
 from ase_deltadft.simulation.plots import COLOURS
 from ase_deltadft.training.train import train_frames
@@ -34,14 +34,14 @@ def fourier(frames, theory, **options):
 
 def map_errors(bundle, frames):
     """The mean absolute errors of the DFT, coupled-cluster and Δ maps."""
-    predictor = Predictor(bundle, frames[0].to_atoms())
+    learned = LearnedPotential(bundle, frames[0].to_atoms())
     if bundle.provenance["settings"].get("density") == "scf":  # the frames have their densities already
-        surface = predictor.surface
+        surface = learned.surface
         columns = [surface.columns(surface.align(f.numbers, f.positions), f.density) for f in frames]
-        predicted = (np.array(columns) + predictor.molecule.offsets)[:, [DFT, DIRECT, DELTA]].T
+        predicted = (np.array(columns) + learned.molecule.offsets)[:, [DFT, DIRECT, DELTA]].T
     else:
         positions = np.array([frame.positions for frame in frames])
-        predicted = [predictor(positions, target, forces=False).energy for target in ("dft", "direct", "correction")]
+        predicted = [learned.of(target)(positions, forces=False).energy for target in ("dft", "direct", "correction")]
     labels = np.array([[frame.dft_energy, frame.cc_energy, frame.delta] for frame in frames]).T
     return np.abs(predicted - labels).mean(axis=1) / KCAL_MOL
 
@@ -61,8 +61,8 @@ def draw_water(curves, plain_dft, bundle):
     lengths, angles = np.meshgrid(np.linspace(0.88, 1.10, 40), np.linspace(92, 118, 40))
     x, y = (lengths * f(np.radians(angles / 2)) for f in (np.sin, np.cos))
     grid = np.stack([x, y, 0 * x, -x, y, 0 * x, 0 * x, 0 * x, 0 * x], axis=-1).reshape(-1, 3, 3)
-    predictor = Predictor(bundle, Atoms("H2O", grid[0]))
-    dft, delta = (predictor(grid, t, forces=False).energy.reshape(x.shape) / KCAL_MOL for t in ("dft", "correction"))
+    learned = LearnedPotential(bundle, Atoms("H2O", grid[0]))
+    dft, delta = (learned.of(t)(grid, forces=False).energy.reshape(x.shape) / KCAL_MOL for t in ("dft", "correction"))
     for mode, surface in (("dft", dft), ("delta", dft + delta)):
         middle.contour(lengths, angles, surface - surface.min(), [0.3, 1, 3, 6, 10], colors=COLOURS[mode]).clabel(
             fontsize=7

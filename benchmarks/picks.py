@@ -12,7 +12,7 @@ from fit import with_cc_labels
 from public_data import HERE, load, parser, split
 
 import ase_deltadft as dd
-from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.evaluation.scores import errors
 from ase_deltadft.training.train import train_frames
 
 RANDOM_DRAWS = 5

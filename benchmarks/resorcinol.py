@@ -18,12 +18,12 @@ from shipped import MODELS, real_energies
 
 import ase_deltadft as dd
 from ase_deltadft.core.units import KCAL_MOL
-from ase_deltadft.engine.dft import DFTEngine
-from ase_deltadft.simulation.md import snapshot
+from ase_deltadft.model.baseline import BaselinePotential
+from ase_deltadft.simulation.frozen import snapshot
 from ase_deltadft.simulation.plots import COLOURS, plot_scan
 from ase_deltadft.simulation.torsions import find_torsions
 from ase_deltadft.simulation.verlet import Verlet, thermalise
-from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.evaluation.scores import errors
 from ase_deltadft.training.train import train_frames
 
 DOCS = HERE.parent / "docs"
@@ -62,11 +62,8 @@ def scan():
 class PlainDFT(dd.DeltaDFT):
     """The model's baseline without its correction."""
 
-    engine = DFTEngine(dd.DFTLevel())
-
-    def _energies(self, predictor, positions, forces):
-        result = self.engine.run(predictor.numbers, positions.copy())
-        return {"energy": result.energy, "forces": result.forces, "energy_uncertainty": 0.0, "force_uncertainty": 0.0}
+    def _potential_of_mode(self, learned):
+        return BaselinePotential(self._dft, learned.molecule, learned.numbers)
 
 
 def near_the_barrier():

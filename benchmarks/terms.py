@@ -16,7 +16,7 @@ import numpy as np
 import ase_deltadft as dd
 from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.model.atomic import fit
-from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.evaluation.scores import errors
 from ase_deltadft.training.plan import Prices
 from ase_deltadft.training.train import train_frames
 

@@ -200,13 +200,13 @@ def test_uncertainty_grows_as_a_bond_is_pulled_and_then_stops_the_direct_mode(et
 @given(st.floats(0.55, 2.0), st.floats(0.0, 0.3), st.integers(0, 10**6).map(np.random.default_rng))
 def test_the_direct_surface_has_no_holes_and_true_forces_outside_its_data(ethanol_bundle, scale, shake, rng):
     atoms = ethanol_bundle.minimum()
-    predictor = dd.DeltaDFT(ethanol_bundle, "direct").predictor(atoms)
+    learned = dd.DeltaDFT(ethanol_bundle, "direct").learned(atoms)
     stack = atoms.positions + np.linspace(0, 1, 30)[:, None, None] * (
         (scale - 1) * atoms.positions + rng.normal(0, shake, (9, 3))
     )
-    result, step = predictor(stack), 1e-5 * rng.normal(size=(9, 3))
+    result, step = learned(stack), 1e-5 * rng.normal(size=(9, 3))
     assert result.energy.min() > result.energy[0] - 1e-6
-    change = predictor(stack + step).energy - predictor(stack - step).energy
+    change = learned(stack + step).energy - learned(stack - step).energy
     assert change == pytest.approx(-2 * np.tensordot(result.forces, step), rel=1e-3, abs=1e-7)
 
 
@@ -217,7 +217,7 @@ def test_far_from_the_data_delta_fades_smoothly_to_a_constant_and_says_so_once(e
         for length in np.linspace(1.0, 2.2, 40):
             atoms.set_distance(2, 3, length, fix=0)
             assert calculate_numerical_forces(atoms, 1e-4) == pytest.approx(atoms.get_forces(), abs=2e-3)
-            grades.append(atoms.calc.predictor(atoms)(atoms.positions[None]).extrapolation_grade[0])
+            grades.append(atoms.calc.learned(atoms)(atoms.positions[None]).extrapolation_grade[0])
     assert [warning.category for warning in said] == [dd.ExtrapolationWarning]
     assert any(1.2 < grade < 2.8 for grade in grades)
     assert atoms.get_potential_energy() == pytest.approx(ethanol_bundle.molecules[0].mean_delta)

@@ -115,7 +115,7 @@ def with_dft(frames, scale=1.0):
 def test_a_dft_trajectory_is_corrected_without_an_scf(water_labels, monkeypatch, cli):
     frames = water_labels[0][-16:]
     fresh = dd.predict("water", with_dft(frames[:1]))[0]
-    monkeypatch.setattr("ase_deltadft.calculator.built_in", None)
+    monkeypatch.setattr("ase_deltadft.model.baseline.built_in", None)
     ase.io.write("dft.xyz", with_dft(frames))
     cli("predict", "water", "dft.xyz", "-o", "cc.xyz", "--from-dft")
     corrected = ase.io.read("cc.xyz", ":")

@@ -24,7 +24,7 @@ from ase_deltadft.engine.fourier_transform import FourierBasis, turned
 from ase_deltadft.engine.molecule import DENSITY_BASIS, with_basis
 from ase_deltadft.io.dataset import Theory
 from ase_deltadft.model.fourier.scaffold import Scaffold
-from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.evaluation.scores import errors
 from ase_deltadft.training.train import train_frames
 
 EXTERNAL = Theory(dft=dd.DFTLevel.parse("GFN1", program="external"), cc=dd.CCLevel.parse("GFN2", program="external"))

@@ -59,10 +59,10 @@ def test_a_table_of_marks_does_not_outlive_its_frames(frames, cli):
 
 def test_the_error_bar_covers_the_wall(water):
     stack = np.array([water.positions * scale for scale in np.linspace(1, 3, 60)])
-    predictor = dd.DeltaDFT("water", "direct").predictor(water)
-    direct, correction = predictor(stack), predictor(stack, "correction")
+    learned = dd.DeltaDFT("water", "direct").learned(water)
+    direct, correction = learned(stack), learned.of("correction")(stack)
     on_wall = direct.extrapolation_grade >= 3
-    heights = direct.energy[on_wall] - predictor.molecule.ceiling
+    heights = direct.energy[on_wall] - learned.molecule.ceiling
     assert on_wall.any() and (direct.uncertainty[on_wall] >= np.maximum(heights, 1.0) - 1e-9).all()
     assert correction.uncertainty[on_wall].min() > 5 * KCAL_MOL
 

@@ -24,7 +24,7 @@ from ase_deltadft.engine import composite
 from ase_deltadft.engine.basis import core_orbitals, correlated_molecule, fitting_molecule
 from ase_deltadft.io import dataset as dataset_module
 from ase_deltadft.io.dataset import Theory
-from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.evaluation.scores import errors
 from ase_deltadft.training.train import train_frames
 
 CHEAP = {"dft_level": "PBE/sto-3g", "mp2": False}

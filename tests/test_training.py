@@ -8,7 +8,7 @@ from scipy.stats import ortho_group
 
 import ase_deltadft as dd
 from ase_deltadft.core.frames import Frame
-from ase_deltadft.training.evaluation.evaluate import errors
+from ase_deltadft.training.evaluation.scores import errors
 from ase_deltadft.training.labelling.select import pick_frames
 from ase_deltadft.training.train import train_frames
 

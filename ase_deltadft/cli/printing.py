@@ -87,7 +87,7 @@ def evaluation(result: dict[str, Any]) -> str:
     which = "unseen frames" if result["unseen"] else "frames that the model was TRAINED ON, which flatter it"
     lines = [
         f"Errors in kcal/mol against {result['model']['level']}, on {result['frames']} {which}"
-        + ", less a constant" * result["constant_removed"]
+        + ", with a constant removed" * result["constant_removed"]
     ]
     lines.append(f"{'':8}{'MAE':>8}{'RMSE':>8}{'max':>8}  within 2σ")
     for mode, row in result["errors"].items():

@@ -80,7 +80,7 @@ def export(data: str, output: str, **options: Any) -> None:
 @click.option("--cc-test", default=0, help="Test frames that should have one.")
 @_levels
 @click.option("--densities", is_flag=True, help="Add PBE densities where your own DFT labels came without.")
-@click.option("--mp2/--no-mp2", default=None, help="The labels that guide Δ.  [default: on with the built-in DFT]")
+@click.option("--mp2/--no-mp2", default=None, help="The MP2 terms of Δ.  [default: on with the built-in DFT]")
 @click.option("--pick", default="informative", type=click.Choice(["informative", "random"]))
 @worker_options
 @seed_option
@@ -106,7 +106,7 @@ def label(data: str, **options: Any) -> None:
 @click.argument("data", nargs=-1, required=True)
 @output_option("The model, such as molecule.joblib.")
 @click.option("--representation", default="atomic", type=click.Choice(["atomic", "fourier"], case_sensitive=False))
-@click.option("--centres", type=int, help="atomic: most kernel centres; fewer are faster.  [default: 4500]")
+@click.option("--centres", type=int, help="atomic: most inducing points; fewer are faster.  [default: 4500]")
 @click.option(
     "--density",
     type=click.Choice(["learned", "scf", "sad"]),

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
-from ase.data import covalent_radii
+from ase import Atoms
+from ase.data import atomic_masses, covalent_radii
 
-from .structure import distances
+from .geometry import distances
 
 if TYPE_CHECKING:
     import networkx as nx
+    from rdkit import Chem
 
 _STRETCH = 1.25
 
@@ -43,6 +45,26 @@ def bond_graph(numbers: Iterable[int], bonds: Iterable[Iterable[int]]) -> nx.Gra
 
 def graph_of(numbers: np.ndarray, positions: np.ndarray) -> nx.Graph:
     return bond_graph(numbers, bond_list(bonded(numbers, positions)))
+
+
+def single_bonded(atoms: Atoms) -> Chem.Mol:
+    """The structure for RDKit, with every bond single. That needs no Lewis structure, so any ion or radical has it."""
+    from rdkit import Chem
+
+    molecule, conformer = Chem.RWMol(), Chem.Conformer(len(atoms))
+    for index, (element, mass) in enumerate(zip(atoms.numbers, atoms.get_masses(), strict=True)):
+        atom = Chem.Atom(int(element))
+        atom.SetNoImplicit(True)
+        if abs(mass - atomic_masses[element]) > 0.1:
+            atom.SetIsotope(round(mass))
+        molecule.AddAtom(atom)
+        conformer.SetAtomPosition(index, atoms.positions[index].tolist())
+    for first, second in bond_list(bonded(atoms.numbers, atoms.positions)):
+        molecule.AddBond(first, second, Chem.BondType.SINGLE)
+    molecule.AddConformer(conformer)
+    molecule.UpdatePropertyCache(strict=False)
+    Chem.FastFindRings(molecule)
+    return molecule.GetMol()
 
 
 def _skeleton(graph: nx.Graph) -> nx.Graph:

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
+from .geometry import SAME_GEOMETRY, fingerprint
 from .levels import CCLevel, Level
 from .results import Result, result_at
-from .structure import fingerprint, formula
-
-SAME_GEOMETRY = 2e-4  # Å in every distance: wide enough for coordinates rounded to four decimals
+from .structure import formula
 
 
 @dataclass(frozen=True)
@@ -62,12 +61,12 @@ class Frame:
 
     @property
     def delta(self) -> float | None:
-        """The coupled-cluster energy less the DFT one, where the frame has both."""
+        """Δ = E(coupled cluster) − E(DFT), where the frame has both."""
         return None if self.cc_energy is None or self.dft_energy is None else self.cc_energy - self.dft_energy
 
     @property
     def has_low_fidelity(self) -> bool:
-        """Whether it has what the Δ map's guide is fitted to."""
+        """Whether it has the low-fidelity terms of Δ: MP2 and DFT, both with forces."""
         return self.mp2_forces is not None and self.dft_forces is not None
 
     @property

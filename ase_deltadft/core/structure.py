@@ -10,6 +10,7 @@ from ase.formula import Formula
 from ase.symbols import Symbols
 
 from .errors import StructureError
+from .geometry import distances
 
 MAX_ATOMS = 200
 HEAVIEST_ELEMENT = 36  # beyond krypton the default basis sets need core potentials
@@ -22,14 +23,6 @@ STATE_KEYS = ("charge", "spin", "multiplicity", "mult", "uhf")
 def formula(numbers: Iterable[int]) -> str:
     """The Hill formula, which names a composition throughout the package."""
     return str(Formula.from_list(list(Symbols(list(numbers)))).format("hill"))
-
-
-def distances(positions: np.ndarray) -> np.ndarray:
-    """All distances (..., atoms, atoms) of positions (..., atoms, 3), with infinity on the diagonal."""
-    separation = positions[..., None, :, :] - positions[..., None, :]
-    r = np.sqrt(np.einsum("...x,...x->...", separation, separation))
-    np.einsum("...ii->...i", r)[...] = np.inf
-    return r
 
 
 def check_composition(atoms: Atoms) -> None:
@@ -124,11 +117,3 @@ def resolve_state(atoms: Atoms, charge: int | None = None, spin: int | None = No
             f"{spin} unpaired. State the charge of an ion (--charge) or the spin of a radical (--spin 1)."
         )
     return charge, spin
-
-
-def fingerprint(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Distances sorted within each pair of elements: the same for rotated, mirrored and reordered copies."""
-    i, j = np.triu_indices(len(numbers), 1)
-    pair = np.minimum(numbers[i], numbers[j]).astype(int) * 1000 + np.maximum(numbers[i], numbers[j])
-    r = np.linalg.norm(positions[i] - positions[j], axis=1)
-    return r[np.lexsort((r, pair))]

@@ -43,7 +43,7 @@ def _probes_and_basis(numbers: tuple[int, ...]) -> tuple[gto.Mole, int]:
 
 
 def density_power_spectrum(numbers: np.ndarray, positions: np.ndarray, density: np.ndarray) -> np.ndarray:
-    """(atoms, invariants): the l = 0 projections on each atom, and the power spectrum of the rest."""
+    """(atoms, entries): the l = 0 projections on each atom, and the power spectrum of the rest."""
     both, split = _probes_and_basis(tuple(numbers.tolist()))
     placed = both.set_geom_(np.vstack([positions, positions]), inplace=False)
     with lib.with_omp_threads(1):

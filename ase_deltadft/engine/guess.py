@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..core.structure import distances
+from ..core.geometry import distances
 
 _KEPT = 6
 _FARTHEST = 0.6  # Å that an atom may have moved before a fresh guess is the safer one

@@ -1,5 +1,5 @@
 """The three parts of the density-fitted MP2 energy, each with its gradient: Hartree-Fock, and the correlation
-of opposite and of like spins. All is in atomic units.
+of opposite and of the same spins. All is in atomic units.
 
 A closed shell has one set of orbitals that counts twice, and an open shell has two.
 """
@@ -40,7 +40,7 @@ class _Spin:
 
     @property
     def gaps(self) -> np.ndarray:
-        """Occupied less virtual energies, (i, a)."""
+        """Orbital energy differences εi − εa, (i, a)."""
         return self.energies[: self.occupied, None] - self.energies[self.occupied :]
 
     @cached_property
@@ -77,7 +77,7 @@ def _charge(spins: list[_Spin], densities: list[np.ndarray]) -> np.ndarray:
 
 
 def _potentials(spins: list[_Spin], densities: list[np.ndarray]) -> list[np.ndarray]:
-    """The occupied rows of each spin's Coulomb less exchange matrix."""
+    """The occupied rows of each spin's matrix J − K."""
     densities = [density.astype(np.float32) for density in densities]
     charge, result = _charge(spins, densities), []
     for spin, density in zip(spins, densities, strict=True):

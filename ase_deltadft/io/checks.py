@@ -9,8 +9,8 @@ from ase.data import covalent_radii
 
 from ..core.errors import DataError, LevelError
 from ..core.frames import Frame, by_formula
+from ..core.geometry import distances
 from ..core.levels import DFTLevel
-from ..core.structure import distances
 from ..core.units import ENERGY_UNITS, KCAL_MOL, LENGTH_UNITS, force_factor
 
 _COMMON = ("hartree", "ev", "kcal/mol", "kj/mol")
@@ -96,7 +96,7 @@ def _check_one_level(name: str, frames: Sequence[Frame], deltas: np.ndarray, met
         ids = ", ".join(str(frames[i].id or f"number {i + 1}") for i in sorted(fewer)[:5])
         raise LevelError(
             f"Mixed levels of theory: for {len(fewer)} of {len(frames)} frames of {name} (such as {ids}), the "
-            f"energy less the {method} one lies {gap / KCAL_MOL:.0f} kcal/mol from the others'. They "
+            f"energy minus the {method} one lies {gap / KCAL_MOL:.0f} kcal/mol from the others'. They "
             "have another level, program, electronic state or zero of energy. Keep them in a separate data set."
         )
 

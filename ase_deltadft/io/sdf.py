@@ -7,39 +7,22 @@ from numbers import Real
 from pathlib import Path
 
 from ase import Atoms
-from ase.data import atomic_masses
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDetermineBonds
 
-from ..core.bonds import bond_list, bonded
+from ..core.bonds import single_bonded
 from ..core.files import PathLike
 from ..core.structure import STATE_KEYS, formula, stated_state
 
 
-def _single_bonded(atoms: Atoms) -> Chem.Mol:
-    molecule, conformer = Chem.RWMol(), Chem.Conformer(len(atoms))
-    for index, (element, mass) in enumerate(zip(atoms.numbers, atoms.get_masses(), strict=True)):
-        atom = Chem.Atom(int(element))
-        atom.SetNoImplicit(True)
-        if abs(mass - atomic_masses[element]) > 0.1:
-            atom.SetIsotope(round(mass))
-        molecule.AddAtom(atom)
-        conformer.SetAtomPosition(index, atoms.positions[index].tolist())
-    for first, second in bond_list(bonded(atoms.numbers, atoms.positions)):
-        molecule.AddBond(first, second, Chem.BondType.SINGLE)
-    molecule.AddConformer(conformer)
-    return molecule.GetMol()
-
-
 def _with_bond_orders(atoms: Atoms, charge: int, spin: int) -> Chem.Mol:
     """A Lewis structure where RDKit finds one, and otherwise single bonds."""
-    molecule = _single_bonded(atoms)
+    molecule = single_bonded(atoms)
     try:
         rdDetermineBonds.DetermineBondOrders(molecule, charge=charge, allowChargedFragments=spin == 0)
         Chem.SanitizeMol(molecule)
     except (ValueError, IndexError, RuntimeError):
-        molecule = _single_bonded(atoms)
-        molecule.UpdatePropertyCache(strict=False)
+        molecule = single_bonded(atoms)
     return molecule
 
 

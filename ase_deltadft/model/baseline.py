@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +14,9 @@ from ..core.errors import ConvergenceError, LevelError
 from ..core.frames import DFTResult
 from ..core.levels import PYSCF, DFTLevel
 from ..core.units import KCAL_MOL
+from ..numerics.minimise import hessian
 from .molecules import Molecule
+from .potential import Potential, Prediction
 from .programs import check_forces, check_state, program_of
 
 logger = logging.getLogger(__name__)
@@ -120,7 +123,7 @@ class CalculatorBaseline:
         return DFTResult(energy, forces, dipole)
 
 
-def checked_offset(baseline: Baseline, molecule: Molecule, level: DFTLevel) -> float:
+def _checked_offset(baseline: Baseline, molecule: Molecule, level: DFTLevel) -> float:
     """The constant by which a baseline's energies exceed the stored ones, after refusing another level."""
     results = [baseline.run(np.array(molecule.numbers), np.array(r.positions)) for r in molecule.references]
     pairs = list(zip(results, molecule.references, strict=True))
@@ -134,3 +137,60 @@ def checked_offset(baseline: Baseline, molecule: Molecule, level: DFTLevel) -> f
             "Match the functional, basis set, grid, charge and spin, or train a model on this baseline."
         )
     return float(np.mean(offsets))
+
+
+class BaselineRuns:
+    """The DFT calculations of one calculator: the built-in engine, or a user's ASE ``calculator`` in a ``box``.
+
+    Each replica, such as an image of a path, has an engine of its own, so that its SCF starts from its own earlier
+    densities. A replica that has not moved costs no second SCF. ``count`` is the number of calculations so far.
+    """
+
+    def __init__(self, level: DFTLevel, calculator: Any, box: float | None, threads: int | None) -> None:
+        self.level, self.calculator, self.box, self.threads = level, calculator, box, threads
+        self.count = 0
+        self.latest: dict[int, tuple[bytes, DFTResult]] = {}
+        self._engines: dict[int, Baseline] = {}
+        self._offsets: dict[str, float] = {}
+
+    def _engine(self) -> Baseline:
+        if self.calculator is None:
+            return built_in(self.level, threads=self.threads)
+        # The reference frames show another charge or spin, just as they show another functional.
+        return CalculatorBaseline(self.calculator, self.level.charge, self.level.spin, self.box, probe=False)
+
+    def run(self, replica: int, molecule: Molecule, numbers: np.ndarray, positions: np.ndarray) -> DFTResult:
+        geometry = numbers.tobytes() + positions.tobytes()
+        if replica not in self.latest or self.latest[replica][0] != geometry:
+            if replica not in self._engines:
+                self._engines[replica] = self._engine()
+            if self.calculator is not None and molecule.formula not in self._offsets:
+                self._offsets[molecule.formula] = _checked_offset(self._engines[replica], molecule, self.level)
+            self.count += 1
+            result = self._engines[replica].run(numbers, positions.copy())
+            energy = result.energy - self._offsets.get(molecule.formula, 0.0)
+            self.latest[replica] = geometry, replace(result, energy=energy)
+        return self.latest[replica][1]
+
+
+@dataclass(frozen=True)
+class BaselinePotential(Potential):
+    """Plain DFT for one list of atoms. Frame k of every batch is replica k of the `BaselineRuns`."""
+
+    runs: BaselineRuns
+    molecule: Molecule
+    numbers: np.ndarray
+
+    def __call__(self, positions: np.ndarray, *, forces: bool = True) -> Prediction:
+        predictions = []
+        for replica, geometry in enumerate(positions):
+            result = self.runs.run(replica, self.molecule, self.numbers, geometry)
+            if forces and result.forces is None:
+                raise PropertyNotImplementedError("The baseline calculator gives no forces.")
+            arrays = (None if array is None else array[None] for array in (result.forces, result.dipole))
+            predictions.append(Prediction.exact(np.array([result.energy]), *arrays))
+        return Prediction.joined(predictions)
+
+    def hessian(self, positions: np.ndarray) -> np.ndarray:
+        """The displaced geometries are near each other, so they share one replica. SCF noise needs a longer step."""
+        return hessian(lambda stack: np.array([self.energy_and_forces(one)[1] for one in stack]), positions, 5e-3)

@@ -16,6 +16,7 @@ from ase import Atoms
 
 from ..core.errors import BundleError, OptionError, StructureError
 from ..core.files import PathLike
+from ..core.geometry import SAME_KEY, geometry_key
 from ..core.levels import CCLevel, DFTLevel
 from ..core.structure import check_composition, formula, stated_state
 from . import storage
@@ -36,13 +37,6 @@ _SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.p
 def shipped_models() -> dict[str, Path]:
     """The bundles that come with the package, by name."""
     return {path.stem: path for path in sorted(_SHIPPED.glob("*.joblib"))}
-
-
-def geometry_key(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Four numbers that copies of a geometry share, however turned or ordered, and that others do not."""
-    i, j = np.triu_indices(len(numbers), 1)
-    r, weights = np.linalg.norm(positions[i] - positions[j], axis=1), (numbers[i] * numbers[j]) ** 0.5
-    return np.array([np.average(f, weights=weights) for f in (r, 1 / r, np.sin(5 * r), np.cos(7 * r))])
 
 
 @dataclass(frozen=True)
@@ -97,7 +91,7 @@ class Bundle:
         return [molecule.formula for molecule in self.molecules]
 
     @cached_property
-    def field(self) -> DipoleAndDensityModel | None:
+    def dipole_and_density(self) -> DipoleAndDensityModel | None:
         """The density in space and the dipole, where the training frames had them."""
         from .atomic.dipole_and_density import DipoleAndDensityModel
 
@@ -147,7 +141,7 @@ class Bundle:
         from scipy.spatial import KDTree
 
         keys = [geometry_key(frame.numbers, frame.positions) for frame in frames]
-        return KDTree(self.training_keys).query(keys, p=np.inf)[0] < 2e-5
+        return KDTree(self.training_keys).query(keys, p=np.inf)[0] < SAME_KEY
 
     def save(self, path: PathLike) -> None:
         """Write the bundle. A file already at ``path`` is replaced whole or not at all."""

@@ -1,7 +1,8 @@
 """What a representation is trained on, and what it has to deliver.
 
-A representation turns geometries into `COLUMNS` numbers each: the three energies, and for two of them a
-few draws from the posterior of the weights, whose spread is the uncertainty.
+A representation turns a geometry into `COLUMNS` numbers. Three are energies: DFT, direct and Δ. The direct energy
+and Δ each come with `SAMPLES` posterior samples, which are deviations from it. Their norm gives the predictive
+standard deviation.
 """
 
 from __future__ import annotations
@@ -19,12 +20,12 @@ if TYPE_CHECKING:
     from ..numerics.regression import Solution
 
 SAMPLES = 16
-DFT, DIRECT, DELTA = 0, 1, 2 + SAMPLES  # the draws of DIRECT and DELTA follow their column
+DFT, DIRECT, DELTA = 0, 1, 2 + SAMPLES  # the samples of DIRECT and DELTA follow their column
 COLUMNS = DELTA + 1 + SAMPLES
 
-# The weight of each column (frames, columns), or the index of one, to the gradient (frames, atoms, 3).
+# Takes a weight for each column (frames, columns), or one column's index. Gives the gradient (frames, atoms, 3).
 Gradient = Callable[[np.ndarray | int], np.ndarray]
-# Positions (frames, atoms, 3) and how many columns are wanted, to those columns (frames, columns).
+# Takes positions (frames, atoms, 3) and a number of columns. Gives those columns (frames, columns).
 Surface = Callable[[np.ndarray, int], tuple[np.ndarray, Gradient]]
 
 
@@ -48,7 +49,8 @@ class Maps(Protocol):
 
 @dataclass(frozen=True)
 class Targets:
-    """One energy for each of some frames, less the mean of its composition."""
+    """One energy for each of some frames. ``values`` have the mean of their composition subtracted, which ``means``
+    keeps."""
 
     values: np.ndarray
     molecule: np.ndarray
@@ -88,10 +90,11 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Calibration:
-    """From the draws to a standard deviation, in eV.
+    """Turns posterior samples into a predictive standard deviation σ, in eV.
 
-    Their spread is s = sqrt(|draws|² + floor²). Errors fall faster than s towards the middle of the data, so
-    below the ``knee`` the standard deviation is s (s / knee)^power, and above it s.
+        s = √(|samples|² + floor²)        σ = s · min(s / knee, 1)^power
+
+    The power is there because true errors fall faster than s towards the middle of the data.
     """
 
     floor: float
@@ -106,7 +109,8 @@ class Calibration:
 
     @classmethod
     def fit(cls, errors: np.ndarray, posterior_deviations: np.ndarray, noise: float) -> tuple[Calibration, float]:
-        """The most probable one for held-out errors, and the factor that it wants on the draws."""
+        """The calibration under which the held-out ``errors`` are most probable, and the factor to scale the
+        posterior samples by."""
         floor = float(np.hypot(noise, 0.25 * np.median(posterior_deviations))) + 1e-12
         posterior_deviations = np.hypot(posterior_deviations, floor)
         knee, options = float(np.quantile(posterior_deviations, 0.9)), []
@@ -121,9 +125,10 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Readout:
-    """One fitted energy: weights (features, 1 + DRAWS) and offsets (compositions, 1 + DRAWS).
+    """A linear readout: the weights that turn the features into one energy.
 
-    ``error`` is its held-out mean absolute error.
+    ``weights`` is (features, 1 + SAMPLES) and ``offsets`` is (compositions, 1 + SAMPLES). The first column gives the
+    energy, and the others its posterior samples. ``error`` is the held-out mean absolute error.
     """
 
     weights: np.ndarray
@@ -142,9 +147,12 @@ class Readout:
         rng: np.random.Generator,
         noise: float = 0.0,
     ) -> tuple[Readout, np.ndarray]:
-        """Scale the draws so that the held-out ``errors`` have unit variance, and return those frames'
-        standard deviations too. The last features are the constant columns of ``targets``. ``noise`` is the
-        labels' own scatter in the units of ``posterior_deviations``, where the fit has measured it."""
+        """The readout of a regression, and the predictive standard deviations of its held-out frames.
+
+        The posterior samples are scaled so that the held-out ``errors`` match those deviations. The last features
+        must be the constant columns of ``targets``. ``noise`` is the scatter of the labels, in the unit of
+        ``posterior_deviations``, where the fit has measured it.
+        """
         calibration, scale = Calibration.fit(errors, posterior_deviations, noise)
         columns = np.column_stack([solution.weights, scale * solution.samples(SAMPLES, rng)])
         weights, offsets = np.split(columns, [-len(targets.means)])
@@ -154,7 +162,7 @@ class Readout:
         return readout, calibration.deviation(calibration.posterior_deviation(scale * posterior_deviations[:, None]))
 
     def __add__(self, other: Readout) -> Readout:
-        """The sum of two independent heads on the same features."""
+        """The sum of two independent readouts of the same features. Their errors add in quadrature."""
         a, b, error = self.calibration, other.calibration, hypot(self.error, other.error)
         power = (a.power * a.knee**2 + b.power * b.knee**2) / (a.knee**2 + b.knee**2)
         calibration = Calibration(hypot(a.floor, b.floor), hypot(a.knee, b.knee), power)
@@ -162,7 +170,7 @@ class Readout:
 
 
 def side_by_side(dft: np.ndarray, direct: np.ndarray, delta: np.ndarray) -> np.ndarray:
-    """Arrays (rows, 1 + DRAWS) of the three heads, as (rows, COLUMNS)."""
+    """Join arrays (rows, 1 + SAMPLES) of the three readouts into one of (rows, COLUMNS)."""
     return np.hstack([dft[:, :1], direct, delta])
 
 

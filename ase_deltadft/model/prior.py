@@ -9,6 +9,8 @@ from __future__ import annotations
 import numpy as np
 from ase.data import covalent_radii
 
+from ..core.geometry import separations
+
 _DEPTH = 3.0  # eV
 _STIFFNESS = 2.2  # 1/Å
 
@@ -22,9 +24,7 @@ class MorsePrior:
 
     def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Energies (frames,) and gradients (frames, atoms, 3)."""
-        separation = positions[:, :, None] - positions[:, None]
-        r = np.sqrt(np.einsum("fijx,fijx->fij", separation, separation))
-        r.reshape(len(r), -1)[:, :: r.shape[1] + 1] = 50.0
+        vectors, r = separations(positions)
         t = np.exp(self._contact - _STIFFNESS * r)
         slope = (1 - t) * t * (2 * _DEPTH * _STIFFNESS) / r
-        return np.einsum("fij,fij->f", t, t - 2) * (_DEPTH / 2), (slope[:, :, None] @ separation)[:, :, 0]
+        return np.einsum("fij,fij->f", t, t - 2) * (_DEPTH / 2), -(slope[:, :, None] @ vectors)[:, :, 0]

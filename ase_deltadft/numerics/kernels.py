@@ -79,9 +79,13 @@ class InducingPoints:
 
 
 def principal_axes(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, ``count`` axes as columns, and the spread along each. Axes past the rank are zero."""
+    """The mean, ``count`` axes as columns, and the standard deviation along each. Axes past the rank are zero."""
+    from sklearn.decomposition import PCA
+
     mean = points.mean(axis=0)
-    variances, axes = np.linalg.eigh((points - mean).T @ (points - mean) / len(points))
-    kept = np.flatnonzero(variances > 1e-14 * max(variances[-1], 1e-8))[::-1][:count]
+    with np.errstate(invalid="ignore"):  # identical points have no variance to take shares of
+        found = PCA(svd_solver="covariance_eigh").fit(points - mean)  # centred here, to keep the smallest variances
+    variances = found.explained_variance_ * (1 - 1 / len(points))
+    kept = np.flatnonzero(variances > 1e-14 * max(variances[0], 1e-8))[:count]
     missing = count - len(kept)
-    return mean, np.pad(axes[:, kept], [(0, 0), (0, missing)]), np.pad(variances[kept] ** 0.5, (0, missing))
+    return mean, np.pad(found.components_[kept].T, [(0, 0), (0, missing)]), np.pad(variances[kept] ** 0.5, (0, missing))

@@ -64,7 +64,9 @@ def minimise(
 ) -> tuple[np.ndarray, float, bool]:
     """BFGS with a trust radius. Returns the positions, their energy, and whether the forces fell to ``fmax``.
 
-    A ``curvature`` from a cheap surface brings an expensive one to its minimum in a few calls.
+    A ``curvature`` from a cheap surface brings an expensive one to its minimum in a few calls. It is hand-written
+    because a conformer search relaxes hundreds of starts, and ASE's and SciPy's BFGS are slower:
+    benchmarks/libraries.py.
     """
     inverse = np.eye(positions.size) / 40
     if curvature is not None:

@@ -1,4 +1,7 @@
-"""Ridge regression that streams its rows, with cross-validation and posterior samples."""
+"""Ridge regression that streams its rows, with cross-validation and posterior samples.
+
+scikit-learn's Ridge needs all rows in memory at once, and with forces those would take many gigabytes.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,7 @@ class NormalEquations:
 
 @dataclass(frozen=True)
 class Solution:
-    """The weights, and the lower Cholesky factor of AᵀA + ridge. Spreads are in units of the noise."""
+    """The weights, and the lower Cholesky factor of AᵀA + ridge. Deviations are in units of the noise."""
 
     weights: np.ndarray
     factor: np.ndarray
@@ -52,7 +55,7 @@ class Solution:
         return np.linalg.norm(solve_triangular(self.factor, rows.T, lower=True, check_finite=False), axis=0)
 
     def held_out(self, rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The errors and spreads that a group of fitted rows would have had, had it been left out.
+        """The errors and posterior deviations that a group of fitted rows would have had, had it been left out.
 
         ``rows`` is (..., group, features) and ``targets`` is (..., group, outputs). Leading axes hold
         groups that are left out one at a time.

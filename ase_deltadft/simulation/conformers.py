@@ -12,9 +12,10 @@ from ..calculator import DeltaDFT
 from ..core.errors import ConvergenceError, ExtrapolationWarning, OptionError, require_positive
 from ..core.progress import Progress, silent
 from ..core.units import KCAL_MOL
-from ..model.potentials import Predictor
+from ..model.extrapolation import require_inside
+from ..model.learned import LearnedPotential
 from ..numerics.minimise import minimise, step_off_saddle
-from .md import snapshot
+from .frozen import snapshot
 from .symmetry import degeneracies, superpositions
 from .torsions import Flexibility
 
@@ -27,7 +28,7 @@ def calculator_of(atoms: Atoms, job: str) -> DeltaDFT:
         raise OptionError(f"{job} needs a DeltaDFT in mode 'delta' or 'direct' as atoms.calc.")
     if atoms.constraints:
         raise OptionError(f"{job} moves all atoms. Remove the constraints first: del atoms.constraints.")
-    atoms.calc.predictor(atoms).check(atoms.positions)
+    atoms.calc.learned(atoms).check(atoms.positions)
     return atoms.calc
 
 
@@ -39,35 +40,32 @@ def placed(atoms: Atoms, positions: np.ndarray) -> Atoms:
     return moved
 
 
-def _descend(predictor: Predictor, positions: np.ndarray, known: Iterable[np.ndarray]) -> np.ndarray | None:
+def _descend(learned: LearnedPotential, positions: np.ndarray, known: Iterable[np.ndarray]) -> np.ndarray | None:
     """A minimum of the direct model, or ``None`` if it is a known one. Saddle points are stepped off."""
     curvature = None
     for _ in range(12):
         # A long, floppy molecule converges far sooner with a fresh Hessian now and then.
-        positions, _, converged = minimise(
-            predictor.energy_and_forces, positions, _FMAX, curvature=curvature, steps=250
-        )
-        if any(any(superpositions(predictor.numbers, positions, other)) for other in known):
+        positions, _, converged = minimise(learned.energy_and_forces, positions, _FMAX, curvature=curvature, steps=250)
+        if any(any(superpositions(learned.numbers, positions, other)) for other in known):
             return None
-        curvature = predictor.hessian(positions)
+        curvature = learned.hessian(positions)
         if converged:
-            if (step := step_off_saddle(curvature, positions, predictor.energy_and_forces(positions)[1])) is None:
+            if (step := step_off_saddle(curvature, positions, learned.energy_and_forces(positions)[1])) is None:
                 return positions
             positions = positions + step
     return None
 
 
 def _direct_minima(atoms: Atoms, most: int, rng: np.random.Generator, progress: Progress) -> list[np.ndarray]:
-    predictor = atoms.calc.predictor(atoms)
-    relaxed = minimise(predictor.energy_and_forces, atoms.get_positions(), 0.01)[0]
+    learned = atoms.calc.learned(atoms)
+    relaxed = minimise(learned.energy_and_forces, atoms.get_positions(), 0.01)[0]
     flexibility = Flexibility(placed(atoms, relaxed))
     found: list[np.ndarray] = []
     for start in progress(list(flexibility.starts(relaxed, most, rng)), "Relaxing starts"):
-        if (minimum := _descend(predictor, start, found)) is not None and flexibility.intact(minimum):
+        if (minimum := _descend(learned, start, found)) is not None and flexibility.intact(minimum):
             found.append(minimum)
-    grades = predictor(np.array(found or [relaxed]), forces=False).extrapolation_grade
-    if grades.min() > 1:
-        raise predictor.outside(relaxed, float(grades.min()))
+    grades = learned(np.array(found or [relaxed]), forces=False).extrapolation_grade
+    require_inside(learned, relaxed, grades.min())
     if not found:
         raise ConvergenceError("No start relaxed to a minimum of the direct model. Extend it with `deltadft refine`.")
     if outside := int(np.sum(grades > 1)):
@@ -81,18 +79,13 @@ def _direct_minima(atoms: Atoms, most: int, rng: np.random.Generator, progress: 
 
 def _refined(atoms: Atoms, positions: np.ndarray) -> Atoms:
     """The nearby minimum of the calculator's own surface, with its results frozen."""
-
-    def evaluate(trial: np.ndarray) -> tuple[float, np.ndarray]:
-        moved = placed(atoms, trial)
-        forces = moved.get_forces()
-        return moved.get_potential_energy(), forces
-
-    curvature = atoms.calc.predictor(atoms).hessian(positions)
-    positions, _, converged = minimise(evaluate, positions, _REFINED_FMAX, curvature=curvature, steps=60)
+    curvature, surface = atoms.calc.learned(atoms).hessian(positions), atoms.calc.potential(atoms).energy_and_forces
+    positions, _, converged = minimise(surface, positions, _REFINED_FMAX, curvature=curvature, steps=60)
     if not converged:
         raise ConvergenceError("A conformer did not converge on the Δ-DFT surface. Search in mode 'direct'.")
-    evaluate(positions)
-    return snapshot(placed(atoms, positions))
+    conformer = placed(atoms, positions)
+    conformer.get_forces()
+    return snapshot(conformer)
 
 
 def _annotate(conformers: list[Atoms], temperature_K: float) -> None:
@@ -100,7 +93,7 @@ def _annotate(conformers: list[Atoms], temperature_K: float) -> None:
     flexibility = Flexibility(first)
     energies = np.array([c.get_potential_energy() - first.get_potential_energy() for c in conformers])
     errors = np.array([c.info["energy_uncertainty"] for c in conformers])
-    counts = degeneracies(flexibility.graph, first.numbers, [c.positions for c in conformers])
+    counts = degeneracies(first.numbers, [c.positions for c in conformers])
     weights = counts * np.exp(-energies / (units.kB * temperature_K))
     for index, conformer in enumerate(conformers):
         close = np.abs(energies - energies[index]) < 2 * np.hypot(errors, errors[index])
@@ -131,9 +124,9 @@ def search_conformers(
     and "within_error_of": the conformers that lie within two standard deviations of it.
     """
     require_positive(temperature_K=temperature_K, window=window, max_starts=max_starts)
-    predictor = calculator_of(atoms, "A conformer search").predictor(atoms)
+    learned = calculator_of(atoms, "A conformer search").learned(atoms)
     minima = np.array(_direct_minima(atoms, max_starts, rng or np.random.default_rng(0), progress))
-    energies = predictor(minima, forces=False).energy
+    energies = learned(minima, forces=False).energy
     refined = [_refined(atoms, m) for m in progress(minima[energies < energies.min() + window], "Refining")]
     conformers: list[Atoms] = []
     for candidate in sorted(refined, key=Atoms.get_potential_energy):

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms, units
-from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io import Trajectory, write
 from ase.md.velocitydistribution import Stationary, ZeroRotation
 
@@ -20,6 +19,7 @@ from ..core.progress import Progress, silent
 from ..io.outputs import MD_RUN, STRUCTURES, check_output
 from ..io.writing import uncertain_file, with_frame_saved
 from ..model.bundle import Bundle
+from .frozen import snapshot
 from .respa import RESPA
 from .restart import Settings, resume
 from .stability import SAFE_STEP, UNSTABLE_STEP, fastest_period, too_long
@@ -102,16 +102,6 @@ def _run(dynamics: Verlet, settings: Settings, path: Path, time_ps: float, progr
                 save()
     time_fs = dynamics.get_time() / units.fs
     return MDResult(snapshot(atoms), dynamics.nsteps, time_fs, first, uncertain if uncertain.exists() else None)
-
-
-def snapshot(atoms: Atoms) -> Atoms:
-    """A copy that keeps the present results. The uncertainties and ``outside`` go in ``info``, which files store."""
-    frozen, results = atoms.copy(), atoms.calc.results
-    frozen.info |= {name: results[name] for name in ("energy_uncertainty", "force_uncertainty", "outside")}
-    frozen.calc = SinglePointCalculator(
-        frozen, **{n: results[n] for n in ("energy", "forces", "dipole") if n in results}
-    )
-    return frozen
 
 
 def run_md(

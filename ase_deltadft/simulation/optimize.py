@@ -14,7 +14,7 @@ from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..model.bundle import Bundle
 from ..numerics.minimise import hessian, step_off_saddle
-from .md import snapshot
+from .frozen import snapshot
 
 logger = logging.getLogger(__name__)
 

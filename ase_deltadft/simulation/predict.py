@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from ase import Atoms, units
-from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io.cube import write_cube
 
 from ..calculator import MODES, DeltaDFT
@@ -16,7 +14,7 @@ from ..core.errors import (
     ConvergenceError,
     DataError,
     DeltaDFTError,
-    ExtrapolationWarning,
+    ExtrapolationError,
     LevelError,
     OptionError,
     require_choice,
@@ -29,8 +27,9 @@ from ..io.outputs import DENSITY, check_output
 from ..io.readers.labels import stored_dft
 from ..io.readers.reading import without_results
 from ..model.bundle import Bundle
-from ..model.potentials import Predictor
-from .md import snapshot
+from ..model.learned import LearnedPotential
+from ..model.potential import Prediction
+from .frozen import snapshot, with_results
 
 _CHUNK = 500
 _MOST_NAMED = 10
@@ -41,32 +40,33 @@ _EARLIER_MARKS = ("correction", "force_uncertainty", "input_index", "outside")
 Outcomes = Iterator[tuple[int, Atoms | DeltaDFTError]]
 
 
-def _groups(calculator: DeltaDFT, frames: Sequence[Atoms]) -> list[tuple[Predictor, list[int]]]:
+def _groups(calculator: DeltaDFT, frames: Sequence[Atoms]) -> list[tuple[LearnedPotential, list[int]]]:
     """The frames that share a list of atoms, after checking every one."""
-    predictors, members = {}, defaultdict(list)
+    potentials, members = {}, defaultdict(list)
     for index, atoms in enumerate(frames):
         try:
-            predictors[atoms.numbers.tobytes()] = predictor = calculator.predictor(atoms)
-            predictor.check(atoms.positions)
+            potentials[atoms.numbers.tobytes()] = learned = calculator.learned(atoms)
+            learned.check(atoms.positions)
         except DeltaDFTError as error:
             raise type(error)(f"Frame {index + 1}: {error}") from error
         members[atoms.numbers.tobytes()].append(index)
-    return [(predictors[key], indices) for key, indices in members.items()]
+    return [(potentials[key], indices) for key, indices in members.items()]
 
 
 def _stored_dft(
-    predictor: Predictor, frames: Sequence[Atoms], **units_and_keys: str | None
+    learned: LearnedPotential, frames: Sequence[Atoms], **units_and_keys: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The frames' own DFT energies and forces (NaN where missing), after checking them against the energy map."""
-    energies, by_frame = stored_dft(frames, predictor.bundle.dft.name, **units_and_keys)
+    energies, by_frame = stored_dft(frames, learned.bundle.dft.name, **units_and_keys)
     forces = np.array(by_frame)
     some = slice(None, None, 1 + len(frames) // 200)
     bundle, expected = (
-        predictor.bundle,
-        predictor(np.array([atoms.positions for atoms in frames[some]]), "dft"),
+        learned.bundle,
+        learned.of("dft")(np.array([atoms.positions for atoms in frames[some]])),
     )
     gaps, scale = energies[some] - expected.energy, np.hypot(expected.uncertainty, 0.03 * KCAL_MOL)
     gaps = np.abs(gaps - np.median(gaps))
+    assert expected.forces is not None
     force_gaps = np.abs(np.nan_to_num(forces[some] - expected.forces)).mean(axis=(1, 2))
     if max(np.median(gaps / scale), np.median(force_gaps / scale) / bundle.uncertainty.force_ratio) > 3:
         raise LevelError(
@@ -97,32 +97,33 @@ def _with_scf(calculator: DeltaDFT, frames: Sequence[Atoms], progress: Progress)
 
 def _with_maps(
     calculator: DeltaDFT,
-    predictor: Predictor,
+    learned: LearnedPotential,
     frames: Sequence[Atoms],
     dft: tuple[np.ndarray, np.ndarray] | None,
     dipoles: bool,
     progress: Progress,
 ) -> Outcomes:
     """For frames that share a list of atoms. Their ``dft`` energies and forces, if given, are added."""
-    direct, ratio = calculator.mode == "direct", calculator.bundle.uncertainty.force_ratio
+    maps, ratio = (
+        learned.of("direct" if calculator.mode == "direct" else "correction"),
+        learned.bundle.uncertainty.force_ratio,
+    )
     for start in progress(range(0, len(frames), _CHUNK), "Predicting"):
-        chunk = [_bare(atoms) for atoms in frames[start : start + _CHUNK]]
-        positions = np.array([atoms.positions for atoms in chunk])
-        maps = predictor(positions, "direct" if direct else "correction")
-        moments = predictor.dipoles(positions) if dipoles else [None] * len(chunk)
-        for k, atoms in enumerate(chunk):
-            outside = bool(maps.extrapolation_grade[k] > 1)
-            if outside and direct and not calculator.options.extrapolate:
-                yield start + k, predictor.outside(atoms.positions, float(maps.extrapolation_grade[k]))
+        chunk = slice(start, start + _CHUNK)
+        positions = np.array([atoms.positions for atoms in frames[chunk]])
+        total = of_maps = maps(positions)
+        if dft:
+            total = Prediction.exact(dft[0][chunk], dft[1][chunk]) + of_maps
+        total.dipole = learned.dipoles(positions) if dipoles else None
+        for k, atoms in enumerate(map(_bare, frames[chunk])):
+            try:
+                calculator.policy.apply(learned, atoms.positions, total.extrapolation_grade[k])
+            except ExtrapolationError as error:
+                yield start + k, error
                 continue
-            energy, forces, deviation = float(maps.energy[k]), maps.forces[k], float(maps.uncertainty[k])
-            atoms.info |= {"energy_uncertainty": deviation, "force_uncertainty": ratio * deviation, "outside": outside}
             if dft:
-                atoms.info |= {"dft_energy": float(dft[0][start + k]), "correction": energy}
-                energy, forces = energy + dft[0][start + k], forces + dft[1][start + k]
-            known = forces if np.isfinite(forces[0, 0]) else None
-            atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=known, dipole=moments[k])
-            yield start + k, atoms
+                atoms.info |= {"dft_energy": float(dft[0][start + k]), "correction": float(of_maps.energy[k])}
+            yield start + k, with_results(atoms, total.results(k, ratio))
 
 
 def _results(outcomes: dict[int, Atoms | DeltaDFTError]) -> list[Atoms]:
@@ -176,14 +177,11 @@ def predict(
 
     outcomes = {}
     reading = {"energy_unit": energy_unit, "force_unit": force_unit, "energy_key": energy_key, "force_key": force_key}
-    for predictor, members in groups:
+    for learned, members in groups:
         alike = [frames[index] for index in members]
-        dft = _stored_dft(predictor, alike, **reading) if from_dft else None
-        for place, outcome in _with_maps(calculator, predictor, alike, dft, dipoles, progress):
+        dft = _stored_dft(learned, alike, **reading) if from_dft else None
+        for place, outcome in _with_maps(calculator, learned, alike, dft, dipoles, progress):
             outcomes[members[place]] = outcome
-    if any(isinstance(outcome, Atoms) and outcome.info["outside"] for outcome in outcomes.values()):
-        message = "Some frames lie outside the model's training data. They are marked `outside`, and are less accurate."
-        warnings.warn(message, ExtrapolationWarning, stacklevel=2)
     return _results(outcomes)
 
 
@@ -197,15 +195,17 @@ def write_density(
     check_output(path, DENSITY, [model])
     calculator = DeltaDFT(model, "direct")
     calculator.get_potential_energy(atoms)
-    field = calculator.bundle.field
-    if field is None or not field.knows_density(atoms.numbers):
+    model_of_density = calculator.bundle.dipole_and_density
+    if model_of_density is None or not model_of_density.knows_density(atoms.numbers):
         raise DataError("This model was trained without DFT densities, so it cannot predict one.")
     origin = atoms.positions.min(axis=0) - margin
     shape = np.ceil((np.ptp(atoms.positions, axis=0) + 2 * margin) / spacing).astype(int) + 1
     if np.prod(shape, dtype=float) > 5e7:
         raise OptionError(f"A cube of {shape.tolist()} points is past the limit of 50 million. Use a wider spacing.")
     points = origin + spacing * np.indices(shape).reshape(3, -1).T
-    values = density_at(atoms.numbers, atoms.positions, field.density(atoms.numbers, atoms.positions), points)
+    values = density_at(
+        atoms.numbers, atoms.positions, model_of_density.density(atoms.numbers, atoms.positions), points
+    )
     with replacing(path) as draft, draft.open("w") as file:
         boxed = Atoms(atoms.numbers, atoms.positions, cell=shape * spacing)
         write_cube(file, boxed, values.reshape(shape) * units.Bohr**3, origin, "Predicted density in e/bohr^3")

@@ -11,10 +11,11 @@ from ase.geometry import get_dihedrals_derivatives
 from ..core.bonds import graph_of
 from ..core.errors import ConvergenceError, OptionError, require_positive
 from ..core.progress import Progress, silent
-from ..model.potentials import Predictor
+from ..model.extrapolation import require_inside
+from ..model.learned import LearnedPotential
 from ..numerics.minimise import minimise
 from .conformers import calculator_of, placed
-from .md import snapshot
+from .frozen import snapshot
 from .torsions import Torsion, find_torsions
 
 _STIFFNESS = 0.03  # eV/degree²; a barrier of 10 kcal/mol bends this restraint by under half a degree
@@ -40,9 +41,9 @@ def _chosen(atoms: Atoms, indices: Sequence[int] | None) -> Torsion:
     )
 
 
-def _relaxed(predictor: Predictor, torsion: Torsion, positions: np.ndarray, angle: float) -> np.ndarray:
+def _relaxed(learned: LearnedPotential, torsion: Torsion, positions: np.ndarray, angle: float) -> np.ndarray:
     def restrained(trial: np.ndarray) -> tuple[float, np.ndarray]:
-        energy, forces = predictor.energy_and_forces(trial)
+        energy, forces = learned.energy_and_forces(trial)
         off = (torsion.angle(trial) - angle + 180) % 360 - 180
         bonds = np.diff(trial[list(torsion.atoms)], axis=0)[:, None]
         forces[list(torsion.atoms)] -= _STIFFNESS * off * get_dihedrals_derivatives(*bonds)[0]
@@ -50,8 +51,7 @@ def _relaxed(predictor: Predictor, torsion: Torsion, positions: np.ndarray, angl
 
     start = torsion.turned(positions, angle - float(torsion.angle(positions)))
     result, _, converged = minimise(restrained, start, 1e-3)
-    if (grade := predictor(result[None], forces=False).extrapolation_grade[0]) > 1:
-        raise predictor.outside(result, float(grade))
+    require_inside(learned, result, learned(result[None]).extrapolation_grade[0])
     if not converged:
         raise ConvergenceError(f"The scan did not converge at {angle:.0f} degrees. Start from a minimum.")
     return result
@@ -68,12 +68,12 @@ def scan_torsion(
     require_positive(step=step)
     if step < 0.5:
         raise OptionError(f"The step is in degrees, from 0.5; found {step}.")
-    predictor = calculator_of(atoms, "A torsion scan").predictor(atoms)
+    learned = calculator_of(atoms, "A torsion scan").learned(atoms)
     chosen, positions, points = _chosen(atoms, torsion), atoms.get_positions(), []
     for angle in progress(np.linspace(-180, 180, 1 + max(1, round(360 / step))), "Scanning"):
-        positions = _relaxed(predictor, chosen, positions, angle)
+        positions = _relaxed(learned, chosen, positions, angle)
         moved = placed(atoms, positions)
-        dft = moved.get_potential_energy() - predictor(positions[None], "correction", forces=False).energy[0]
+        dft = moved.get_potential_energy() - learned.of("correction")(positions[None], forces=False).energy[0]
         points.append(snapshot(moved))
         points[-1].info |= {"torsion": chosen.label(atoms), "angle": float(angle), "dft_energy": float(dft)}
     return points

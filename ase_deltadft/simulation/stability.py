@@ -20,12 +20,12 @@ def fastest_period(atoms: Atoms, fast: Any) -> float:
 
     def evaluate(positions: np.ndarray) -> tuple[float, np.ndarray]:
         if isinstance(fast, DeltaDFT) and fast.mode == "direct":
-            return fast.predictor(atoms).energy_and_forces(positions)
+            return fast.learned(atoms).energy_and_forces(positions)
         probe.positions = positions
         return fast.get_potential_energy(probe), fast.get_forces(probe)
 
     if isinstance(fast, DeltaDFT):
-        fast.predictor(atoms).check(atoms.positions)
+        fast.learned(atoms).check(atoms.positions)
     minimum = minimise(evaluate, atoms.get_positions(), 0.05, steps=100)[0]
     curvature = hessian(lambda stack: np.array([evaluate(p)[1] for p in stack]), minimum, step=5e-3)
     roots = np.repeat(atoms.get_masses() ** 0.5, 3)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
-import networkx as nx
 import numpy as np
+from ase import Atoms
+from rdkit import Chem
 
+from ..core.bonds import single_bonded
 from ..numerics.kernels import squared_distances
 
 _TOLERANCE = 0.15  # Å
@@ -42,27 +43,20 @@ def superpositions(numbers: np.ndarray, a: np.ndarray, b: np.ndarray) -> Iterato
                     yield sign
 
 
-def is_own_enantiomer(graph: nx.Graph, positions: np.ndarray) -> bool:
+def is_own_enantiomer(numbers: np.ndarray, positions: np.ndarray) -> bool:
     """Whether the mirror image has the same stereocentres, so that turning bonds can reach it."""
-    ranks = {atom: str(z) for atom, z in graph.nodes(data="z")}
-    for _ in graph:
-        seen = {atom: (ranks[atom], *sorted(ranks[other] for other in graph[atom])) for atom in graph}
-        names = {key: str(rank) for rank, key in enumerate(sorted(set(seen.values())))}
-        ranks = {atom: names[key] for atom, key in seen.items()}
-    balance: Counter[str] = Counter()
-    for atom in graph:
-        if len({ranks[other] for other in graph[atom]}) == 4:
-            corners = positions[sorted(graph[atom], key=ranks.__getitem__)]
-            balance[ranks[atom]] += 1 if np.linalg.det(corners[1:] - corners[0]) > 0 else -1
-    return not any(balance.values())
+    images = [single_bonded(Atoms(numbers, sign * positions)) for sign in (1, -1)]
+    for image in images:
+        Chem.AssignStereochemistryFrom3D(image)
+    return len({Chem.MolToSmiles(image) for image in images}) == 1
 
 
-def degeneracies(graph: nx.Graph, numbers: np.ndarray, conformers: list[np.ndarray]) -> list[int]:
+def degeneracies(numbers: np.ndarray, conformers: list[np.ndarray]) -> list[int]:
     """Each conformer's statistical weight: inversely as its symmetry number, and doubled if it is chiral
     and its mirror image is the same molecule."""
     signs = [list(superpositions(numbers, positions, positions)) for positions in conformers]
     common, mirrored = (
         int(np.lcm.reduce([operations.count(1) for operations in signs])),
-        is_own_enantiomer(graph, conformers[0]),
+        is_own_enantiomer(numbers, conformers[0]),
     )
     return [common // operations.count(1) * (2 if mirrored and -1 not in operations else 1) for operations in signs]

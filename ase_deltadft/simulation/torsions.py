@@ -10,12 +10,15 @@ import networkx as nx
 import numpy as np
 from ase import Atoms
 from ase.data import covalent_radii
+from rdkit import Chem
 from scipy.spatial.transform import Rotation
 
-from ..core.bonds import bonded, graph_of
-from ..core.structure import distances
+from ..core.bonds import bonded, graph_of, single_bonded
+from ..core.geometry import distances
 
 _STRAIGHT = np.cos(np.radians(165))
+_ROTATABLE = Chem.MolFromSmarts("[!D1]-&!@[!D1]")  # a bond outside any ring, between atoms that have further bonds
+_THREE_ENDS = Chem.MolFromSmarts("[D4]([D1])([D1])[D1]")  # a rotor, if the three are of one element
 
 
 @dataclass(frozen=True)
@@ -63,17 +66,14 @@ def find_torsions(atoms: Atoms) -> list[Torsion]:
         ]
         return sorted(off, key=lambda a: (-z[a], a))
 
-    torsions = []
-    for b, c in sorted(tuple(sorted(bond)) for bond in nx.bridges(graph)):
+    molecule, torsions = single_bonded(atoms), []
+    rotors = {centre for centre, *ends in molecule.GetSubstructMatches(_THREE_ENDS) if len(set(z[ends])) == 1}
+    for b, c in sorted(map(sorted, molecule.GetSubstructMatches(_ROTATABLE))):
         left, right = arms(b, c), arms(c, b)
         # C=C, C=N and N=N hold their isomers apart. An amide's or an enol's short bond does turn.
         unsaturated = all(graph.degree[a] < {6: 4, 7: 3}.get(z[a], 0) for a in (b, c))
         if left and right and not (unsaturated and r[b, c] < 0.92 * covalent_radii[z[[b, c]]].sum()):
-            rotor = any(
-                len(end) == 3 and len(set(z[end])) == 1 and all(graph.degree[a] == 1 for a in end)
-                for end in (left, right)
-            )
-            torsions.append(Torsion.about(graph, (left[0], b, c, right[0]), rotor))
+            torsions.append(Torsion.about(graph, (left[0], b, c, right[0]), b in rotors or c in rotors))
     return torsions
 
 

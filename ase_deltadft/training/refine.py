@@ -59,20 +59,20 @@ def _survey(
     for name in bundle.formulas:
         atoms = bundle.minimum(name)
         atoms.calc = DeltaDFT(bundle, "direct", extrapolate=True)
-        explorer, predictor = Explorer(atoms, rng), atoms.calc.predictor(atoms)
+        explorer, learned = Explorer(atoms, rng), atoms.calc.learned(atoms)
         minima = explorer.minima(40, progress)
         snapshots = explorer.snapshots(minima, temperature_K, _SNAPSHOTS_A_FRAME * count, progress)
         kinds = np.array(["minimum"] * len(minima) + [snapshot.kind for snapshot in snapshots])
         positions = np.array(minima + [snapshot.positions for snapshot in snapshots])
-        result = predictor(positions, "correction", forces=False)
+        result = learned.of("correction")(positions, forces=False)
         typical = kinds == "thermal" if "thermal" in kinds else kinds == "minimum"
         delta = max(delta, _MEAN_ABSOLUTE * result.uncertainty[typical].mean())
-        direct = max(direct, _MEAN_ABSOLUTE * predictor(positions[typical], forces=False).uncertainty.mean())
+        direct = max(direct, _MEAN_ABSOLUTE * learned(positions[typical], forces=False).uncertainty.mean())
         outside += int(np.sum(result.extrapolation_grade[kinds != "turned"] > 1)) + ("thermal" not in kinds)
         # Half are the least certain of all, and half the least certain at the temperature that counts.
         ranked = np.argsort(-result.extrapolation_grade)
         worst = positions[np.union1d(ranked[:count], ranked[typical[ranked]][:count])]
-        frames += [Frame(predictor.numbers, worst[i]) for i in spread_out(atoms.numbers, list(worst), count, rng)]
+        frames += [Frame(learned.numbers, worst[i]) for i in spread_out(atoms.numbers, list(worst), count, rng)]
     return frames, float(delta), float(direct), outside
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ..core.errors import DataError, OptionError, require_choice, require_positive
 from ..core.files import PathLike
 from ..core.frames import Frame, by_formula, summarise_diagnostics
+from ..core.geometry import geometry_key
 from ..core.levels import PYSCF, CCLevel
 from ..core.progress import Progress, silent
 from ..core.units import KCAL_MOL
@@ -20,10 +21,10 @@ from ..io.checks import check_against_dft
 from ..io.dataset import Theory, distinct, read_together
 from ..io.outputs import check_output
 from ..model.atomic.dipole_and_density import DipoleAndDensityModel
-from ..model.bundle import REPRESENTATIONS, Bundle, Uncertainty, geometry_key
+from ..model.bundle import REPRESENTATIONS, Bundle, Uncertainty
+from ..model.learned import LearnedPotential
 from ..model.maps import Fitted, TrainingSet, side_by_side
 from ..model.molecules import Molecule, bond_patterns, in_order, references
-from ..model.potentials import Predictor
 from ..model.prior import MorsePrior
 from ..model.replacement import bundle_kind
 from ..numerics.minimise import minimise
@@ -77,11 +78,11 @@ def _molecule(frames: list[Frame], offsets: np.ndarray) -> Molecule:
 
 def _relaxed(bundle: Bundle, molecule: Molecule, frames: list[Frame]) -> Molecule:
     """With the lowest minimum that the direct model finds from the lowest frames, inside its range."""
-    predictor, found = Predictor(bundle, bundle.minimum(molecule.formula)), []
+    learned, found = LearnedPotential(bundle, bundle.minimum(molecule.formula)), []
     for frame in sorted(frames, key=lambda frame: frame.dft_energy or 0.0)[:12]:
-        start = frame.positions[in_order(predictor.numbers, frame)]
-        positions, energy, converged = minimise(predictor.energy_and_forces, start, 1e-4, steps=300)
-        if converged and predictor(positions[None], forces=False).extrapolation_grade[0] < 1:
+        start = frame.positions[in_order(learned.numbers, frame)]
+        positions, energy, converged = minimise(learned.energy_and_forces, start, 1e-4, steps=300)
+        if converged and learned(positions[None], forces=False).extrapolation_grade[0] < 1:
             found.append((energy, (positions - positions.mean(axis=0)).tolist()))
     return replace(molecule, minimum=min(found)[1]) if found else molecule
 
@@ -90,7 +91,8 @@ def _force_calibration(bundle: Bundle, frames: Sequence[Frame]) -> tuple[float, 
     """The error and ratio of a representation that never saw the frames' forces."""
     errors, deviations = [], []
     for frame in [frame for frame in frames if frame.dft_forces is not None][:: 1 + len(frames) // 50]:
-        result = Predictor(bundle, frame.to_atoms())(frame.positions[None], "dft")
+        result = LearnedPotential(bundle, frame.to_atoms(), "dft")(frame.positions[None])
+        assert result.forces is not None
         errors.append((result.forces[0] - frame.dft_forces).ravel())
         deviations.append(result.uncertainty[0])
     if not errors:

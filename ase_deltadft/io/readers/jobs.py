@@ -16,7 +16,7 @@ import numpy as np
 from ase import Atoms, units
 
 from ...core.errors import DataError
-from ...core.structure import distances
+from ...core.geometry import distances
 from .programs import Program, matches, orca_basis, orca_method
 from .text import number
 

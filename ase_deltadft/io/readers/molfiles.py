@@ -13,7 +13,7 @@ from rdkit import Chem, rdBase
 
 from ...core.bonds import bonded
 from ...core.errors import DataError, StructureError
-from ...core.structure import distances
+from ...core.geometry import distances
 from .drawings import check_valences, embedded, to_atoms
 from .text import number, read_lines
 

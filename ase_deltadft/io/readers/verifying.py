@@ -45,18 +45,18 @@ def verified_energies(frames: Sequence[Atoms], level: str, source: object) -> np
         raise DataError(f"No energy is taken from {source}: {steps[0].fault}. Leave the file out, {_OR_A_TABLE}.")
     energies = np.full(len(frames), np.nan)
     for index, (atoms, step) in enumerate(zip(frames, steps, strict=True)):
-        if not (energies_of_level := [result.energy for result in _of_level(step.results, level)]):
+        if not (found := [result.energy for result in _of_level(step.results, level)]):
             continue
-        if np.ptp(energies_of_level) > _SAME_ENERGY:
+        if np.ptp(found) > _SAME_ENERGY:
             raise DataError(
-                f"{source} has different {level} energies for one geometry, from {min(energies_of_level):.6f} to {max(energies_of_level):.6f} "
+                f"{source} has different {level} energies for one geometry, from {min(found):.6f} to {max(found):.6f} "
                 f"hartree. Run one calculation a geometry, {_OR_A_TABLE}."
             )
         if not {"charge", "multiplicity"} <= set(atoms.info):
             raise DataError(
                 f"{source} does not print its charge and multiplicity. Raise its print level, {_OR_A_TABLE}."
             )
-        energies[index] = energies_of_level[0]
+        energies[index] = found[0]
     if np.isnan(energies).all():
         _refuse_missing_level(steps, level, source)
     if unplaced := _of_level([result for step in steps for result in step.unplaced], level):

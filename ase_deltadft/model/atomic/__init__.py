@@ -1,1 +1,2 @@
-"""The ``atomic`` representation: potential and density expanded about each nucleus."""
+"""The ``atomic`` representation: a sum over atoms, each described by the atoms around it. docs/method.md explains
+it."""

@@ -1,8 +1,8 @@
-"""The Δ map: coupled-cluster less DFT energy, as a sum over atoms of kernels on the potential and on the
-predicted density (eq. 3). Of coupled cluster it takes energies only.
+"""The Δ map, which gives Δ = E(coupled cluster) − E(DFT) (eq. 3 of the paper). It needs no coupled-cluster forces.
 
-Most of Δ is a mixture of the guides: the parts of MP2, which every frame has, with forces. So the few
-coupled-cluster energies need only fix the mixture and a small, smooth rest.
+Δ is fitted as a linear combination of the low-fidelity (MP2) terms plus a kernel model of what remains. Every frame
+has those terms, with forces. The combination starts from SCS-MP2, so a few coupled-cluster energies are enough. The
+kernels act on the descriptor and on the predicted density.
 """
 
 from __future__ import annotations
@@ -33,9 +33,11 @@ def _thinned(count: int, most: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Features:
-    """Each frame's summed features (frames, columns), and which kernel each column belongs to.
+    """The features of each frame, summed over its atoms. ``rows`` is (frames, columns), and ``block`` gives the
+    kernel that each column belongs to.
 
-    ``out_of_fold`` is how the columns would change had the maps that predict them not seen the frame.
+    The density columns are themselves predictions. ``out_of_fold`` is how they would change if the density map had
+    not been trained on that frame.
     """
 
     rows: np.ndarray
@@ -46,19 +48,21 @@ class _Features:
         return _Features(self.rows[frames], self.out_of_fold[frames], self.block)
 
     def joined(self, columns: np.ndarray) -> _Features:
-        """With exact columns as one more kernel."""
+        """These features, with exactly known columns added as one more (linear) kernel."""
         block = np.append(self.block, np.full(columns.shape[1], self.block.max() + 1))
         return _Features(np.hstack([self.rows, columns]), np.hstack([self.out_of_fold, 0 * columns]), block)
 
     def kernels(self) -> list[np.ndarray]:
-        """As they are for frames that are new to the maps. On seen frames, a prediction would be trusted too much."""
+        """The kernel matrices, with the out-of-fold correction. Without it, predicted densities would look better
+        than they are for a new frame, and get too much weight."""
         unseen = self.rows.copy()
         unseen[:, np.sum(self.block == 0) :] += self.out_of_fold
         return [unseen[:, self.block == b] @ unseen[:, self.block == b].T for b in np.unique(self.block)]
 
 
 def _features(data: TrainingSet, used: TrainingSet, energy_map: EnergyMap) -> tuple[_Features, np.ndarray]:
-    """Those of the ``used`` frames, and the density map: the matrix from the first kind of column to the others."""
+    """The features of the ``used`` frames, and the density map as a matrix from descriptor features to density
+    features."""
     projection, inducing = energy_map.projection, energy_map.inducing
     potential = np.zeros((len(used), sum(map(len, inducing))))
     for batch in batches(used.frames, projection.elements):
@@ -75,8 +79,11 @@ def _features(data: TrainingSet, used: TrainingSet, energy_map: EnergyMap) -> tu
 
 
 def _fit(features: _Features, values: np.ndarray, molecule: np.ndarray, rng: np.random.Generator) -> Readout:
-    """A head on the features, with each kernel's variance chosen by marginal likelihood. ``values`` are the targets
-    (frames, 1 + DRAWS): the posterior samples of a weight that was fitted before are carried through this fit."""
+    """Fit a readout of the features, with each kernel's variance chosen by marginal likelihood.
+
+    ``values`` is (frames, 1 + SAMPLES). Its first column is the target. The others are posterior samples of that
+    target from an earlier fit, and are carried through this one.
+    """
     targets, some = Targets.centred(values[:, 0], molecule), _thinned(len(values), _MOST_SELECTING)
     variances = block_variances(features[some].kernels(), targets.values[some], targets.constants(1.0)[some])
     scales = np.sqrt(variances)[features.block]
@@ -126,8 +133,11 @@ def _fit_term(features: _Features, term: DeltaTerm, molecule: np.ndarray, rng: n
 def _fit_by_terms(
     features: _Features, used: TrainingSet, low_fidelity_fit: Regression, rng: np.random.Generator
 ) -> tuple[Readout, dict[str, dict[str, float]]]:
-    """Fit Δ term by term, with the true low-fidelity terms as columns, then put their own maps in those columns'
-    place. Each term's number of labels and held-out error are returned too."""
+    """Fit Δ term by term, and return its readout with each term's number of labels and held-out error.
+
+    The fits see the true low-fidelity terms. A prediction has only the maps of those terms, which are put in their
+    place at the end.
+    """
     potential, means = (
         np.sum(features.block == 0),
         np.array([output.means for output in low_fidelity_fit.energies[1:]]).T,
@@ -161,8 +171,8 @@ def _fit_by_terms(
 
 @dataclass(frozen=True)
 class DeltaMap:
-    """The head on the energy map's features. ``dimensions`` are the relevant dimensions of the three energies, and
-    ``terms`` the number of labels and the held-out error of each term that was fitted on its own."""
+    """``readout`` acts on the energy map's features. ``dimensions`` are the relevant dimensions of the three
+    energies, and ``terms`` the number of labels and the held-out error of each term that was fitted on its own."""
 
     readout: Readout
     dimensions: dict[str, dict[str, float]]

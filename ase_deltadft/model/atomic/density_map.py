@@ -1,7 +1,7 @@
-"""The density map: from the potential about an atom to features of the DFT density about it.
+"""The density map: from an atom's descriptor to features of the DFT density around that atom.
 
-It is linear in the energy map's kernel features. So is any Δ map that is linear in its output, which
-therefore costs nothing extra a call.
+The map is linear in the energy map's kernel features. A Δ map that is linear in its output is therefore linear in
+those features too, and costs nothing extra in a call.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _RIDGE = 1e-6
 _SAMPLE_FRAMES = 400
 
 
-# Picking and training ask for each frame's several times. They are about as large as its density.
+# Selection and training ask for a frame's power spectrum several times. It is about as large as the density.
 _KNOWN: WeakKeyDictionary[Frame, np.ndarray] = WeakKeyDictionary()
 
 
@@ -38,8 +38,8 @@ def _power_spectra(batch: Batch) -> np.ndarray:
 
 @dataclass(frozen=True)
 class DensityFeatures:
-    """For each element: the density's invariants on half-whitened principal axes, then Gaussian kernel
-    features of those. ``linear`` marks the first kind among the columns of all elements."""
+    """For each element, two kinds of feature: the density's power spectrum on half-whitened principal axes, and
+    Gaussian kernel features of that. ``linear`` marks the first kind among the columns of all elements."""
 
     means: list[np.ndarray]
     axes: list[np.ndarray]
@@ -103,7 +103,8 @@ class DensityMap:
         return result
 
     def out_of_fold(self, frames: Sequence[Frame]) -> np.ndarray:
-        """(frames, features): how the summed prediction for each frame would change had the map not seen it."""
+        """The out-of-fold correction (frames, features): how each frame's summed prediction would change if the map
+        had not been trained on it."""
         changes = np.zeros((len(frames), len(self.features.linear)))
         seen = np.flatnonzero([frame.density is not None for frame in frames])
         for batch in batches([frames[i] for i in seen.tolist()], self.projection.elements):

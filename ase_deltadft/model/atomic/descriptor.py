@@ -1,9 +1,9 @@
-"""The nuclear potential about each atom, and its rotational invariants.
+"""The descriptor: an atom's surroundings, as numbers that do not change under rotation, reflection or reordering.
 
     A[i, e, n, l, m] = Σ over atoms j of element e of  g_nl(r_ij) Y_lm(r̂_ij)
 
-The g are Gaussians in ln r, damped by a power of r. The invariants are the l = 0 terms and the
-power spectrum Σ_m A[e, n, l, m] A[e', n', l, m] for l = 1, 2, 3.
+The g are Gaussians in ln r, damped by a power of r. The descriptor consists of the terms with l = 0 and of the power
+spectrum Σ_m A[e, n, l, m] A[e', n', l, m] for l = 1, 2, 3. It plays the part of the paper's nuclear potential.
 """
 
 from __future__ import annotations
@@ -87,7 +87,7 @@ class DescriptorBasis:
         self.doubling[np.concatenate([square.diagonal() for square in self.squares])] = 2.0
 
     def unpacked(self, slopes: np.ndarray) -> list[np.ndarray]:
-        """Derivatives (sites, functions, size) by the invariants, as one matrix for each l, site and function."""
+        """Derivatives (sites, functions, size) by the descriptor, as one matrix for each l, site and function."""
         slopes = slopes * self.doubling
         return [slopes[..., : len(self.blocks[0])], *(slopes.take(square, axis=2) for square in self.squares)]
 
@@ -101,6 +101,7 @@ class Expansion:
     def __init__(self, basis: DescriptorBasis, layout: Layout, positions: np.ndarray) -> None:
         self.basis, self.layout = basis, layout
         frames, atoms = self.shape = positions.shape[:2]
+        # With the axis first, unlike `separations`, every product below runs over contiguous memory.
         by_axis = positions.transpose(2, 0, 1)
         separation = (by_axis[:, :, None, :] - by_axis[:, :, :, None]).reshape(3, -1)
         self.r = np.sqrt(np.einsum("xp,xp->p", separation, separation))
@@ -121,9 +122,9 @@ class Expansion:
         self.descriptor = np.concatenate(parts, axis=1).reshape(frames, atoms, -1)
 
     def pull_back(self, slopes: list[np.ndarray]) -> np.ndarray:
-        """The chain rule, for several functions of each atom's invariants at once.
+        """The chain rule, for several functions of each atom's descriptor at once.
 
-        ``slopes`` are their derivatives by the invariants, `DescriptorBasis.unpacked`. The result
+        ``slopes`` are their derivatives by the descriptor, `DescriptorBasis.unpacked`. The result
         (frames, atoms i, functions, atoms j, 3) is their derivatives by the vector from i to j.
         """
         basis, (frames, atoms), count = self.basis, self.shape, slopes[0].shape[1]

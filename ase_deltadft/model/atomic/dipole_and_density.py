@@ -1,7 +1,8 @@
-"""The equivariant part of the density map: the density in space, and the dipole moment.
+"""The dipole and density model, which gives the dipole moment and the density in space. Both are of DFT quality.
 
-A coefficient of degree l is a sum of the potential's coefficients of that degree, each times an invariant
-function of the atom's surroundings. The dipole adds a charge on each atom. Both are of DFT quality.
+These turn with the molecule, so the model is equivariant and separate from the density map. A density coefficient of
+degree l is a sum of the descriptor's expansion coefficients of that degree, each times an invariant function of the
+atom's surroundings. The dipole is such a term of degree 1, plus a charge on each atom.
 """
 
 from __future__ import annotations

@@ -21,20 +21,21 @@ from .sites import choose_inducing_points, principal_projection
 
 MOST_INDUCING_POINTS = 4500
 MOST_DELTA_FRAMES = 12_000  # in one fit of the Δ map; these features could not use more
-_AXES, _DIMENSIONS = 160, 38  # principal axes that the metric may draw on, and what it keeps of them
+_AXES, _DIMENSIONS = 160, 38  # principal axes that go into the projection, and dimensions that come out
 _WIDTHS = (2.0, 4.0, 8.0)
 _RIDGE = 1e-7
-_FEW_FRAMES = 150  # below this, five folds validate and none is left to learn a metric from
-_TRIAL_POINTS, _INDUCING_POINTS = 7.0, 13.0  # centres over the root of the rows: while a metric is learned, and with it
+_FEW_FRAMES = 150  # below this, five folds validate and no frame is left to learn a projection from
+# Inducing points ÷ √(regression rows): while a projection is learned, and in the final fit with that projection.
+_TRIAL_POINTS, _INDUCING_POINTS = 7.0, 13.0
 _MOST_TRIAL_POINTS, _ROWS_A_POINT = 1600, 6
 _FEWEST_STEPS, _PASSES = 60, 18
-_CACHE_BYTES = 6e8  # of derivatives kept for learning the metric
+_CACHE_BYTES = 6e8  # of derivatives kept for learning the projection
 
 
 @dataclass(frozen=True)
 class Regression:
-    """The fit of all outputs of `EnergyData`. ``errors`` (rows, outputs) are held out, and ``posterior_deviations`` belong to the
-    rows that are energies."""
+    """One fit of all outputs of `EnergyData`. ``errors`` (rows, outputs) are those of held-out rows.
+    ``posterior_deviations`` are for the held-out rows that are energies."""
 
     energies: list[Targets]
     solution: Solution
@@ -66,7 +67,8 @@ class Regression:
         )
 
     def readout(self, mix: np.ndarray, rng: np.random.Generator) -> tuple[Readout, np.ndarray]:
-        """That of a mixture of the outputs, and the standard deviations of its held-out energies."""
+        """The readout of a linear combination of the outputs, and the predictive standard deviations of its held-out
+        energies."""
         values, means = (mix @ [getattr(output, name) for output in self.energies] for name in ("values", "means"))
         targets = replace(self.energies[0], values=values, means=means)
         solution = replace(self.solution, weights=self.solution.weights @ mix)
@@ -78,7 +80,8 @@ class Regression:
 
 @dataclass(frozen=True)
 class EnergyMap:
-    """``low_fidelity_fit`` is a regression on the same features whose outputs include the guides, if the frames have them."""
+    """``low_fidelity_fit`` is a regression of the low-fidelity terms on the same features, if the frames have those
+    terms."""
 
     projection: Projection
     inducing: list[InducingPoints]
@@ -111,14 +114,15 @@ def _require_room(data: EnergyData, inducing: int, memory_GB: float | None) -> N
     cache = min(_CACHE_BYTES, 8 * _AXES * np.sum(data.rows**2) / 3)
     require_memory(
         3e8 + max(2 * cache, 8 * inducing * (matrices * inducing + held)),
-        f"Training on {len(data.frames)} frames with {centres} centres",
-        "Close other programs, or lower the number of centres (--centres).",
+        f"Training on {len(data.frames)} frames with {inducing} inducing points",
+        "Close other programs, or lower the number of inducing points (--centres).",
         memory_GB,
     )
 
 
 def _training_subset(data: EnergyData, principal: Projection, index: np.ndarray) -> list[Examples]:
-    """One batch a composition. Single precision is ample for a slope, and halves the memory and its traffic."""
+    """The frames that the projection is learned from, in one batch for each composition. Single precision is enough
+    for their derivatives, and halves the memory."""
     return [
         replace(e, sites=replace(e.sites, jacobian=j.astype(np.float32))) if (j := e.sites.jacobian) is not None else e
         for e in data.examples(principal, index, atoms=10**9)
@@ -128,8 +132,11 @@ def _training_subset(data: EnergyData, principal: Projection, index: np.ndarray)
 def _choose_projection(
     data: EnergyData, principal: Projection, most_inducing: int, rng: np.random.Generator, progress: Progress
 ) -> tuple[np.ndarray, list[np.ndarray], dict[str, Any]]:
-    """The map of the principal axes whose small trial fit does best on the held-out frames. A learned map has
-    adapted to the centres that it was learned with, so those come with it."""
+    """Choose the linear map of the principal axes by the held-out error of a small trial fit.
+
+    The candidates are the leading axes at several kernel widths, and a learned projection. A learned one has adapted
+    to the inducing points that it was learned with, so those are returned with it.
+    """
     held, free = np.flatnonzero(data.fold >= 0), rng.permutation(np.flatnonzero(data.fold < 0))
     free = free[: 1 + np.sum(np.cumsum(8 * _AXES * data.rows[free] ** 2 / 3) < _CACHE_BYTES)]
     rows, subset = data.rows[free].sum(), _training_subset(data, principal, free)

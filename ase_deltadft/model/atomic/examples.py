@@ -17,8 +17,8 @@ from .sites import Sites, batches, sites_of
 
 ENERGY_WEIGHT = 8.0  # 1/Å; an energy's weight against one component of a gradient
 CONSTANT = 30.0  # the size of a composition's own column, against 1 for an atom's features
-SCS_MIX = np.array([1.0, 1.2, 1 / 3, 0.0])  # of the guides: it gives spin-component-scaled MP2 less DFT
-_DELTA_WEIGHT = 2.0  # of Δ's errors against the direct mode's, for the metric
+SCS_MIX = np.array([1.0, 1.2, 1 / 3, 0.0])  # the low-fidelity terms' weights that give SCS-MP2 − DFT
+_DELTA_WEIGHT = 2.0  # of Δ's errors against the direct mode's, in learning the projection
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Examples:
 
 
 def low_fidelity_labels(frame: Frame) -> np.ndarray:
-    """(1 + 3 × atoms, 4): the energies whose mixture guides Δ, and then their gradients. They are Hartree-Fock less
-    DFT, the two parts of MP2's correlation, and DFT."""
+    """The four low-fidelity terms, as (1 + 3 × atoms, 4): each energy and then its gradient. They are Hartree-Fock −
+    DFT, MP2's opposite-spin and same-spin correlation, and DFT."""
     assert frame.mp2_energies is not None and frame.mp2_forces is not None and frame.dft_forces is not None
     dft = np.append(frame.dft_energy or 0.0, -frame.dft_forces)
     hartree_fock, opposite, like = np.column_stack([frame.mp2_energies, -frame.mp2_forces.reshape(3, -1)])
@@ -51,9 +51,10 @@ def low_fidelity_labels(frame: Frame) -> np.ndarray:
 
 
 class EnergyData:
-    """The energy map's training set, and the fold that each frame is held out in, or -1.
+    """The energy map's training set, with the fold that each frame is held out in (−1 for none).
 
-    The first output is the DFT energy less the prior. If all frames have them, the `low_fidelity_labels` follow.
+    The first output is the DFT energy minus the Morse prior. If all frames have them, the `low_fidelity_labels` are
+    four more outputs.
     """
 
     def __init__(self, data: TrainingSet, elements: np.ndarray, fold: np.ndarray) -> None:
@@ -85,7 +86,8 @@ class EnergyData:
                 yield Examples(sites_of(projection, batch, jacobian=forced), targets, chosen[batch.index])
 
     def for_the_projection(self, examples: Examples) -> Examples:
-        """With the outputs that a metric must serve: the direct mode and Δ, as the usual mixture gives them."""
+        """The examples with the two outputs that a projection must serve: the direct energy and Δ, both estimated by
+        SCS-MP2."""
         outputs = np.array([[1, *SCS_MIX], [0, *_DELTA_WEIGHT * SCS_MIX]]).T
         return replace(examples, targets=examples.targets @ outputs) if self.has_low_fidelity else examples
 

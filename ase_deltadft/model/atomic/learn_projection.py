@@ -1,8 +1,8 @@
-"""Learn which directions of the invariants the energy depends on.
+"""Learn the projection: the directions of the descriptor that the energy depends on.
 
-The DFT forces say far more about that than the spread of the data does. Each step fits a small energy
-map to a random batch, and moves the projection down the gradient of what is left over. The weights are
-at their optimum, so their own response does not enter that gradient (variable projection).
+The DFT forces say far more about that than the variance of the data does. Each step fits a small energy map to a
+random batch of frames, and moves the projection down the gradient of that fit's loss. The fit's weights are at their
+optimum, so their own response does not enter the gradient (variable projection).
 """
 
 from __future__ import annotations
@@ -43,10 +43,10 @@ def _residuals(
 def _pulls(
     x0: np.ndarray, velocities: list[np.ndarray], rhos: np.ndarray, matrix: np.ndarray, c: np.ndarray, duals: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The derivatives by ``matrix`` and by the centres c of one element's share of the loss.
+    """The derivatives of one element's share of the loss, by ``matrix`` and by the inducing points c.
 
-    For each output and atom that is Σ a k(x, c) (ρ + u·(c - x)), with x = x0 @ matrix. ρ is the energy's residual, and
-    u is the point's velocity when the atoms move along the gradient's residual.
+    For each output and atom that share is Σ a k(x, c) (ρ + u·(c − x)), with x = x0 @ matrix. ρ is the energy's
+    residual, and u is the velocity of x when the atoms move along the gradient's residual.
     """
     x, by_matrix, by_inducing = x0 @ matrix, np.zeros_like(matrix), np.zeros_like(c)
     unweighted = gaussian(x, c)
@@ -61,7 +61,8 @@ def _pulls(
 
 
 def loss_gradient(batch: Sequence[Examples], unprojected: Sequence[np.ndarray], transform: np.ndarray) -> np.ndarray:
-    """Half the derivative of the batch's ridge loss by ``transform``, with centres at anchors @ transform."""
+    """Half the derivative of the batch's ridge loss by ``transform``. The inducing points are ``unprojected @
+    transform``."""
     points = [original @ matrix for original, matrix in zip(unprojected, transform, strict=True)]
     kernels = [gaussian(c, c) for c in points]
     inducing = [
@@ -103,7 +104,7 @@ def learn_transform(
     transform, dimensions = start.copy(), start.shape[2]
     share = min(1.0, batch_rows / sum(e.rows for e in examples))
     velocity, power = np.zeros_like(transform), np.zeros((*transform.shape[:2], 1))
-    for step in progress(range(1, steps + 1), "Learning the metric"):
+    for step in progress(range(1, steps + 1), "Learning the projection"):
         picks = [rng.permutation(len(e.targets))[: max(1, round(share * len(e.targets)))] for e in examples]
         batch = [e[i] for e, i in zip(examples, picks, strict=True)]
         gradient = loss_gradient(batch, unprojected, transform)

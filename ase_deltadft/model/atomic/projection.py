@@ -1,4 +1,4 @@
-"""Each atom's invariants as a point in a small space."""
+"""The projection of each atom's descriptor to a point in a space of few dimensions, where the kernel acts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .descriptor import DescriptorBasis, Expansion
 
 @dataclass(frozen=True)
 class Projection:
-    """x = (invariants - means[element]) @ axes[element]."""
+    """x = (descriptor − means[element]) @ axes[element]."""
 
     elements: np.ndarray
     basis: DescriptorBasis

@@ -1,4 +1,4 @@
-"""Training frames as points, the kernel centres among them, and the regression rows that follow."""
+"""The atoms of training frames as points, the inducing points among them, and the regression rows that follow."""
 
 from __future__ import annotations
 
@@ -65,7 +65,8 @@ class Sites:
         return Sites(self.layout, points, jacobian)
 
     def _fill(self, block: np.ndarray, atoms: slice, extended: np.ndarray, frames: slice) -> None:
-        """∇k = k (c - x)·∇x. The centres are ``extended`` by -1, which makes the x term one more coordinate."""
+        """∇k = k (c − x)·∇x. The inducing points c are ``extended`` by −1, which makes the x term one more
+        coordinate."""
         x, out = self.points[frames, atoms], block[frames]
         kernel = gaussian(x, extended[:-1].T)
         out[:, 0] = kernel.sum(axis=1)
@@ -96,7 +97,7 @@ class Sites:
 
 
 def principal_projection(frames: Sequence[Frame], radial: np.ndarray, count: int) -> Projection:
-    """On each element's principal axes, scaled so that its atoms have unit mean squared distance."""
+    """The projection on each element's principal axes, scaled so that its atoms have unit mean squared distance."""
     elements = np.unique(np.concatenate([frame.numbers for frame in frames]))
     basis = DescriptorBasis(radial, len(elements))
     some = [
@@ -134,11 +135,11 @@ def choose_inducing_points(
     rng: np.random.Generator,
     first: Sequence[np.ndarray] = (),
 ) -> list[InducingPoints]:
-    """About ``count`` centres in all, shared out by the fourth root of each element's abundance. Each element's
-    ``first`` points, if given, come before any of the frames'.
+    """About ``count`` inducing points in all, shared out by the fourth root of each element's abundance. Each
+    element's ``first`` points, if given, come before any from the frames.
 
-    Where the frames have too few atoms, shaken copies supply more: forces pin down many more
-    weights than there are atoms.
+    Where the frames have too few atoms, shaken copies supply more, because forces determine many more weights than
+    there are atoms.
     """
     numbers = np.concatenate([frame.numbers for frame in frames])
     abundance = (numbers[:, None] == projection.elements).sum(axis=0)

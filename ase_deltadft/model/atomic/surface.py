@@ -45,7 +45,7 @@ class _Element:
 
 @dataclass(frozen=True, eq=False)
 class AtomicMaps:
-    """Centres (m, d) and their weights (m, COLUMNS), element after element, ``counts`` of each."""
+    """Inducing points (m, d) and their weights (m, COLUMNS), element after element, ``counts`` of each."""
 
     name: ClassVar[str] = "atomic"
     prior: ClassVar[bool] = True

@@ -21,7 +21,7 @@ _WIDTHS = tuple(2.0**power for power in range(-1, 7))  # in root mean square dis
 
 @dataclass(frozen=True)
 class EnergyMap:
-    """The head's weights are on the averaged kernel of width ``sigma``, with a row for every training frame."""
+    """The readout's weights are on the averaged kernel of width ``sigma``, with a row for every training frame."""
 
     readout: Readout
     sigma: float
@@ -69,7 +69,7 @@ class EnergyFitter:
         (width,) = descend(lambda w: self._candidate(index, targets, w * scale).trial.score, [_WIDTHS], [4], [[1]])
         best = self._candidate(index, targets, width * scale)
         trial = best.trial
-        # Another map's densities lie off this one's, so their spread would be wider than a new geometry's.
+        # Another map's densities lie off this one's, so their posterior deviation would be wider than a new geometry's.
         posterior_deviations = np.concatenate(
             [s.posterior_deviation(rows) for s, rows in zip(trial.solutions, best.held, strict=True)]
         )

@@ -13,7 +13,8 @@ from networkx.algorithms.isomorphism import GraphMatcher
 from ...core.bonds import bond_graph, bond_limits, graph_of
 from ...core.errors import StructureError
 from ...core.frames import Frame, by_formula
-from ...core.structure import distances, formula
+from ...core.geometry import distances
+from ...core.structure import formula
 
 _FLAT = 0.08  # Å, root mean square: a scaffold that gets this thin along an axis counts as having no depth there
 _MOST_MATCHES = 2000

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.errors import DataError, LevelError, require_positive
 from ...core.files import PathLike
-from ...core.frames import Frame, by_atom_order, by_formula
+from ...core.frames import Frame
 from ...core.levels import PYSCF
 from ...core.progress import Progress, silent
 from ...core.units import KCAL_MOL
@@ -19,50 +19,11 @@ from ...io.checks import check_against_dft
 from ...io.dataset import Theory, distinct, read_together
 from ...io.outputs import check_report_folder
 from ...model.bundle import Bundle
-from ...model.potentials import Prediction, Predictor
 from ..labelling.compute import Workers, announce, compute
+from .report import write_report
+from .scores import centred, errors, predictions
 
 logger = logging.getLogger(__name__)
-
-
-def predictions(bundle: Bundle, frames: Sequence[Frame], target: str) -> Prediction:
-    """Energies and uncertainties for frames of any of the bundle's molecules, after checking each."""
-    columns = np.zeros((3, len(frames)))
-    for members in by_atom_order(frame.numbers for frame in frames):
-        predictor = Predictor(bundle, frames[members[0]].to_atoms())
-        positions = np.array([frames[i].positions for i in members])
-        for geometry in positions:
-            predictor.check(geometry)
-        result = predictor(positions, target, forces=False)
-        columns[:, members] = result.energy, result.uncertainty, result.extrapolation_grade
-    return Prediction(columns[0], np.empty(0), columns[1], columns[2])
-
-
-def centred(values: np.ndarray, frames: Sequence[Frame]) -> np.ndarray:
-    """Less the mean of each composition."""
-    result = values.copy()
-    for members in by_formula(frames).values():
-        result[members] -= values[members].mean()
-    return result
-
-
-def errors(bundle: Bundle, frames: Sequence[Frame], shift: bool) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
-    """For plain DFT and both modes, each frame's error and uncertainty in kcal/mol. Those that need a DFT
-    energy are left out unless all frames have one. ``shift`` removes a constant from the model's errors too."""
-    reference = np.array([frame.cc_energy for frame in frames])
-    direct = predictions(bundle, frames, "direct")
-    found = {"direct": (direct.energy - reference, direct.uncertainty)}
-    if all(frame.dft_energy is not None for frame in frames):
-        dft, delta = (
-            np.array([frame.dft_energy for frame in frames]),
-            predictions(bundle, frames, "correction"),
-        )
-        found["delta"] = (dft + delta.energy - reference, delta.uncertainty)
-    result: dict[str, tuple[np.ndarray, np.ndarray | None]] = {
-        mode: ((centred(error, frames) if shift else error) / KCAL_MOL, deviation / KCAL_MOL)
-        for mode, (error, deviation) in found.items()
-    }
-    return result | ({"dft": (centred(dft - reference, frames) / KCAL_MOL, None)} if "delta" in found else {})
 
 
 def _summary(error: np.ndarray, deviation: np.ndarray | None) -> dict[str, float]:
@@ -165,8 +126,6 @@ def evaluate(
         },
     }
     if report is not None:
-        from .report import write_report
-
         tested = set(map(id, unseen))
         others = [frame for frame in frames if id(frame) not in tested]
         write_report(report, result, bundle, scored if unseen else [], others, md_ps, progress)

@@ -20,7 +20,7 @@ from ...model.bundle import Bundle
 from ...numerics.selection import assign_folds
 from ...simulation.verlet import Verlet, thermalise
 from ..train import train_frames
-from .evaluate import errors
+from .scores import errors
 
 _MOST_FRAMES = 2000  # in the largest of the extra fits
 _TIMESTEP_FS, _TEMPERATURE_K = 0.5, 300.0

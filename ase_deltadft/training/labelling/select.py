@@ -20,7 +20,8 @@ _MOST_CANDIDATES = 3000
 
 
 def _kernel(frames: Sequence[Frame], rng: np.random.Generator) -> np.ndarray:
-    """A likeness of the Δ map's kernel that needs no training: on the potential, and on the DFT density."""
+    """An approximation to the Δ map's kernel that needs no training. It acts on the descriptor and on the DFT
+    density."""
     projection = principal_projection(frames, radial_functions(), _AXES).times(np.eye(_AXES) / _WIDTH)
     inducing, groups = (
         choose_inducing_points(projection, frames, _INDUCING_POINTS, rng),

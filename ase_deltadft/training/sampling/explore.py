@@ -12,8 +12,8 @@ from ase.calculators.calculator import CalculationFailed
 from ase.data import atomic_masses
 
 from ...core.errors import StructureError
+from ...core.geometry import fingerprint
 from ...core.progress import Progress
-from ...core.structure import fingerprint
 from ...numerics.minimise import hessian, minimise
 from ...numerics.selection import k_means_subset
 from ...simulation.symmetry import superpositions

@@ -1,52 +1,50 @@
-"""Energies, forces and uncertainties from a bundle, on plain arrays."""
+"""The learned maps as a `Potential`, with their uncertainty and their behaviour outside the training data."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from copy import copy
 
 import numpy as np
 from ase import Atoms
 
 from ..core.bonds import bond_limits
-from ..core.errors import DataError, ExtrapolationError, StructureError
+from ..core.errors import DataError, StructureError
 from ..core.structure import checked_distances
-from ..core.units import KCAL_MOL
-from ..numerics.minimise import FINITE_DIFFERENCE, central_difference, displaced, hessian
+from ..numerics.minimise import FINITE_DIFFERENCE, central_difference, displaced
 from .bundle import Bundle
 from .maps import COLUMNS, DELTA, DFT, DIRECT
+from .potential import Potential, Prediction
 from .prior import MorsePrior
 
 _COLUMN = {"direct": DIRECT, "correction": DELTA, "dft": DFT}
 _PAIRS_AT_ONCE = 2500  # keeps a batch's arrays in the processor's cache
 
 
-@dataclass(slots=True)
-class Prediction:
-    """For each frame, in eV and Å. ``doubt`` is the direct model's uncertainty over the bundle's limit:
-    above 1, a geometry is outside the training data."""
+class LearnedPotential(Potential):
+    """One of a bundle's maps, for one list of atoms.
 
-    energy: np.ndarray
-    forces: np.ndarray
-    uncertainty: np.ndarray
-    grade: np.ndarray
+    The ``target`` is "direct", "correction" (the Δ map) or "dft" (the energy map). As the extrapolation grade goes
+    from 1 to 3, each fades smoothly. Δ fades to a constant, which leaves DFT in charge, and the others to a wall that
+    is built on the Morse prior. The uncertainty then includes the change by fading, and the height of the wall.
 
-
-class Predictor:
-    """A bundle, bound to one list of atoms.
-
-    A target is "direct", "correction" (the Δ map) or "dft" (the energy map). As the doubt goes from 1 to 3,
-    each fades smoothly: Δ to a constant, which leaves DFT in charge, and the others to a wall built on the prior.
-    Neither is a prediction, so the uncertainty takes in all that the fading changes, and the height of the wall.
+    With ``numerical``, forces are central differences of the energy.
     """
 
-    def __init__(self, bundle: Bundle, atoms: Atoms) -> None:
+    def __init__(self, bundle: Bundle, atoms: Atoms, target: str = "direct", numerical: bool = False) -> None:
         self.bundle, self.numbers = bundle, atoms.numbers.copy()
+        self.target, self.numerical = target, numerical
         self.molecule = molecule = bundle.molecule_of(atoms)
         self.surface = bundle.maps.surface(self.numbers)
         self._offsets = np.array(molecule.offsets)
         self._prior = MorsePrior(self.numbers)
         self._bond_limits = bond_limits(self.numbers)
         self._admitted: set[bytes] = set()
+
+    def of(self, target: str, numerical: bool = False) -> LearnedPotential:
+        """Another map of the same bundle, for the same atoms."""
+        other = copy(self)
+        other.target, other.numerical = target, numerical
+        return other
 
     def check(self, positions: np.ndarray) -> None:
         """Refuse one geometry if it has NaN or overlapping atoms, or is an isomer."""
@@ -59,23 +57,22 @@ class Predictor:
                 )
             self._admitted.add(key)
 
-    def outside(self, positions: np.ndarray, grade: float) -> ExtrapolationError:
-        """The error that stops the direct mode at a geometry."""
-        limit = self.bundle.uncertainty.limit / KCAL_MOL
-        return ExtrapolationError(
-            f"The geometry is outside the model's training data: its uncertainty is {doubt * limit:.3g} kcal/mol, "
-            f"and the limit is {limit:.2g}. Use mode 'delta', or extend the model with "
-            "`deltadft refine DATA.db -o MODEL --start FRAME`. The error's `atoms` is that frame.",
-            Atoms(self.numbers, positions),
-        )
-
-    def __call__(self, positions: np.ndarray, target: str = "direct", forces: bool = True) -> Prediction:
-        """For positions (frames, atoms, 3), which are not checked. Forces that are not asked for are empty."""
+    def __call__(self, positions: np.ndarray, *, forces: bool = True) -> Prediction:
+        """The geometries are not checked: `check` does that."""
         size = max(1, _PAIRS_AT_ONCE // positions.shape[1] ** 2)
-        if len(positions) <= size:
-            return self._predict(positions, _COLUMN[target], forces)
-        parts = [self(positions[i : i + size], target, forces) for i in range(0, len(positions), size)]
-        return Prediction(*(np.concatenate([getattr(p, name) for p in parts]) for name in Prediction.__slots__))
+        if len(positions) > size:
+            chunks = (positions[start : start + size] for start in range(0, len(positions), size))
+            return Prediction.joined([self(chunk, forces=forces) for chunk in chunks])
+        # ASE asks for the energy of one geometry and then for its forces, which cost little more if they come along.
+        analytic = not self.numerical and (forces or (len(positions) == 1 and self.bundle.maps.fast))
+        prediction = self._predict(positions, _COLUMN[self.target], analytic)
+        if forces and self.numerical:
+            prediction.forces = np.array([self._numerical_forces(geometry) for geometry in positions])
+        return prediction
+
+    def _numerical_forces(self, positions: np.ndarray) -> np.ndarray:
+        energies = self(displaced(positions, FINITE_DIFFERENCE), forces=False).energy
+        return -central_difference(energies, FINITE_DIFFERENCE).reshape(-1, 3)
 
     def _predict(self, positions: np.ndarray, column: int, forces: bool) -> Prediction:
         scales, count = self.bundle.uncertainty, COLUMNS if column == DELTA else DELTA
@@ -105,8 +102,7 @@ class Predictor:
             # Δ's own posterior is far too narrow to cover the error of plain DFT, so it takes the direct model's.
             unknown = posterior_deviation if column == DELTA else self._wall(prior)
             uncertainty = np.hypot(uncertainty, faded * np.hypot(gap, unknown))
-        slopes = gradient(mix) + prior_slopes if forces else np.empty((len(positions), 0, 3))
-        return Prediction(energy, -slopes, uncertainty, grade)
+        return Prediction(energy, -(gradient(mix) + prior_slopes) if forces else None, uncertainty, grade)
 
     def _wall(self, prior: np.ndarray) -> np.ndarray:
         """The height above the training energies, which is at least 1 eV."""
@@ -124,22 +120,8 @@ class Predictor:
         wall = self._wall(prior)
         return molecule.ceiling - molecule.mean_delta * (column == DFT) + wall, (prior - molecule.mean_prior) / wall
 
-    def energy_and_forces(self, positions: np.ndarray) -> tuple[float, np.ndarray]:
-        """The direct surface at one geometry, as `minimise` takes it."""
-        result = self(positions[None])
-        return float(result.energy[0]), result.forces[0]
-
-    def numerical_forces(self, positions: np.ndarray, target: str) -> np.ndarray:
-        """Central differences at one geometry, all displacements in one batch."""
-        energies = self(displaced(positions, FINITE_DIFFERENCE), target, forces=False).energy
-        return -central_difference(energies, FINITE_DIFFERENCE).reshape(-1, 3)
-
-    def hessian(self, positions: np.ndarray, target: str = "direct") -> np.ndarray:
-        """(3 × atoms, 3 × atoms) in eV/Å², from the analytic forces."""
-        return hessian(lambda stack: self(stack, target).forces, positions)
-
     def dipoles(self, positions: np.ndarray) -> np.ndarray:
         """(frames, 3) in e Å, at DFT quality."""
-        if self.bundle.field is None:
+        if self.bundle.dipole_and_density is None:
             raise DataError("This model was trained without DFT dipoles. Use mode 'delta' for the dipole.")
-        return self.bundle.field.dipoles(self.numbers, positions, self.bundle.charge)
+        return self.bundle.dipole_and_density.dipoles(self.numbers, positions, self.bundle.charge)
