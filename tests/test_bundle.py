@@ -3,6 +3,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import ase.db
 import joblib
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ase_deltadft as dd
+from ase_deltadft.data.dataset import FORMAT_VERSION
 from ase_deltadft.model import storage
 
 STORED = ROOT / "tests/data"
@@ -25,7 +27,8 @@ def test_a_saved_bundle_is_the_same_model_and_plain_joblib(water_bundle, water):
     water_bundle.save("copy.joblib")
     loaded = dd.Bundle.load(Path("copy.joblib"))
     assert direct(loaded, water) == direct(water_bundle, water)
-    assert (loaded.formulas, loaded.charge, loaded.spin, loaded.cc.name) == (["H2O"], 0, 0, "CCSD(T)/aug-cc-pVTZ")
+    assert (loaded.formulas, loaded.charge, loaded.spin, loaded.cc.name) == (["H2O"], 0, 0, "CCSD(T)/CBS")
+    assert loaded.cc == water_bundle.cc and len(loaded.cc.recipe.terms) == 3
     assert {type(value) for value in joblib.load("copy.joblib").values()} == {str, int, bytes}
 
 
@@ -35,6 +38,7 @@ def test_files_of_format_1_open_whole(representation):
     frames = dd.DataSet(STORED / "water-1.db").frames()
     assert len(frames) == 16 and all(getattr(frame, name) is not None for frame in frames for name in STORED_LABELS)
     bundle = dd.Bundle.load(STORED / f"water-{representation}-1.joblib")
+    assert bundle.cc.name == "CCSD(T)/aug-cc-pVTZ" and bundle.cc.recipe is None
     for frame in frames:
         atoms = frame.to_atoms()
         atoms.calc = dd.DeltaDFT(bundle, "direct")
@@ -50,13 +54,41 @@ def test_a_released_data_set_takes_new_labels_and_keeps_its_own():
 
 
 @pytest.mark.parametrize("representation", ["atomic", "fourier"])
-def test_new_bundles_have_the_layout_of_their_format_version(representation):
-    dd.train(STORED / "water-1.db", "new.joblib", representation=representation)
-    old, new = storage.read(STORED / f"water-{representation}-1.joblib"), storage.read(Path("new.joblib"))
-    assert storage.FORMAT_VERSION == 1
-    assert {name: array.ndim for name, array in new[1].items()} == {name: array.ndim for name, array in old[1].items()}
-    for part in (lambda m: m, lambda m: m["molecules"][0], lambda m: m["uncertainty"], lambda m: m["dft"]):
-        assert part(new[0]).keys() == part(old[0]).keys()
+def test_files_of_format_2_open_whole(representation):
+    dataset, bundle = dd.DataSet(STORED / "water-2.db"), dd.Bundle.load(STORED / f"water-{representation}-2.joblib")
+    *frames, failed = dataset.frames()
+    assert len(frames) == 16 and all(len(frame.results) >= 3 for frame in frames) and "D2" in failed.cc_failure
+    assert bundle.cc == dataset.theory.cc and bundle.cc.recipe.terms[-1].triples == 0.957
+    assert [level.name for level in dataset.theory.earlier] == ["CCSD(T)/aug-cc-pVTZ"]
+    for frame in frames:
+        assert direct(bundle, frame.to_atoms()) == pytest.approx(frame.cc_energy, abs=5e-3)
+
+
+def layout(value, path=""):
+    """Every path of keys in nested dicts and lists, with the rank of each array."""
+    if isinstance(value, dict):
+        return {entry for key, inner in value.items() for entry in layout(inner, f"{path}/{key}")} | {path}
+    if isinstance(value, list | tuple):
+        return {entry for inner in value for entry in layout(inner, f"{path}[]")} | {path}
+    return {f"{path} of rank {value.ndim}" if isinstance(value, np.ndarray) else path}
+
+
+@pytest.mark.parametrize("representation", ["atomic", "fourier"])
+def test_new_bundles_have_exactly_the_layout_of_their_format_version(representation):
+    stored = STORED / f"water-{representation}-{storage.FORMAT_VERSION}.joblib"
+    dd.train(STORED / "water-2.db", "new.joblib", representation=representation)
+    assert layout(storage.read(Path("new.joblib"))) == layout(storage.read(stored))
+    assert joblib.load("new.joblib").keys() == joblib.load(stored).keys()
+
+
+def test_new_data_sets_have_exactly_the_layout_of_their_format_version():
+    def contents(path):
+        database = ase.db.connect(path)
+        return [database.metadata, [{**row.key_value_pairs, "data": dict(row.data)} for row in database.select()]]
+
+    stored = dd.DataSet(STORED / f"water-{FORMAT_VERSION}.db")
+    dd.DataSet("new.db").add(stored.frames(), stored.theory)
+    assert layout(contents("new.db")) == layout(contents(stored.path))
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7))
