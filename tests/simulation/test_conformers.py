@@ -81,7 +81,7 @@ def test_a_scan_and_neb_agree_on_methanols_barrier():
     atoms.calc = dd.DeltaDFT("methanol", "direct")
     points = dd.scan_torsion(atoms, step=30)
     barrier = np.ptp([point.get_potential_energy() for point in points])
-    assert barrier / KCAL_MOL == pytest.approx(1.45, abs=0.2)
+    assert barrier / KCAL_MOL == pytest.approx(1.01, abs=0.05)  # BHROT27
     images = [point.copy() for point in points[:5]]
     for image in images:
         image.calc = dd.DeltaDFT(atoms.calc.bundle, "direct")

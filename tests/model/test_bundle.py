@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ase_deltadft as dd
-from ase_deltadft.data.dataset import FORMAT_VERSION
+from ase_deltadft.io.dataset import FORMAT_VERSION
 from ase_deltadft.model import storage
 
 STORED = ROOT / "tests/data"

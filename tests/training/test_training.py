@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from scipy.stats import ortho_group
 
 import ase_deltadft as dd
@@ -24,11 +25,11 @@ def fit(frames, theory, **options):
 @pytest.mark.parametrize("name", list(dd.shipped_models()))
 def test_shipped_models_on_their_test_frames(name):
     path = dd.shipped_models()[name]
-    result = dd.evaluate(name, Path(__file__).parents[1] / "models" / f"{name}.db")
+    result = dd.evaluate(name, ROOT / "models" / f"{name}.db")
     assert result["unseen"] and path.stat().st_size < 5e6
     delta, direct = (result["errors"][mode]["mae"] for mode in ("delta", "direct"))
     assert delta < 0.05 and direct < 0.1
-    page = (Path(__file__).parents[1] / "docs/models.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/models.md").read_text(encoding="utf-8")
     (card,) = (line.split("|")[3:-1] for line in page.splitlines() if line.startswith(f"| `{name}`"))
     assert list(map(int, card[:3])) == [result["model"]["dft_labels"], result["model"]["cc_labels"], result["frames"]]
     assert list(map(float, card[-2:])) == pytest.approx([delta, direct], abs=1e-3)
@@ -47,7 +48,7 @@ def test_dft_frames_without_forces_or_densities_still_train(near_minimum, water_
 
 
 def test_mp2_labels_stand_in_for_coupled_cluster_ones_even_if_a_few_are_missing():
-    dataset = dd.DataSet(Path(__file__).parents[1] / "models/methanol.db")
+    dataset = dd.DataSet(ROOT / "models/methanol.db")
     training, test = ([replace(f, results={}) for f in dataset.frames() if f.test == kind] for kind in (False, True))
     labelled, others = ([f for f in training if (f.cc_energy is None) == bare] for bare in (False, True))
     frames = labelled[::6] + others[:60]

@@ -1,0 +1,48 @@
+"""The hand-written minimiser against ASE's and SciPy's, on the starts of ethanol's and resorcinol's conformer searches."""
+
+import numpy as np
+from ase.optimize import BFGS
+from scipy.optimize import minimize
+from timing import seconds
+
+import ase_deltadft as dd
+from ase_deltadft.numerics.minimise import minimise
+from ase_deltadft.simulation.torsions import Flexibility
+
+FMAX, STARTS = 3e-4, 6
+
+
+def with_own(atoms):
+    return minimise(atoms.calc.potential(atoms).energy_and_forces, atoms.positions, FMAX)[2]
+
+
+def with_ase(atoms):
+    return BFGS(atoms, logfile=None).run(fmax=FMAX, steps=1000)
+
+
+def with_scipy(atoms):
+    potential = atoms.calc.potential(atoms)
+
+    def energy_and_gradient(flat):
+        energy, forces = potential.energy_and_forces(flat.reshape(-1, 3))
+        return energy, -forces.ravel()
+
+    return minimize(energy_and_gradient, atoms.positions.ravel(), jac=True, options={"gtol": FMAX / 3**0.5}).success
+
+
+def relax_all(name, relax):
+    """The time, and how many starts converged."""
+    minimum, calculator = dd.Bundle.load(name).minimum(), dd.DeltaDFT(name, "direct", extrapolate=True)
+    flexibility, rng, starts, converged = Flexibility(minimum), np.random.default_rng(0), [], []
+    for _ in range(STARTS):
+        starts.append(atoms := minimum.copy())
+        atoms.positions, atoms.calc = flexibility.scrambled(minimum.positions, rng), calculator
+    calculator.get_forces(minimum)
+    return seconds(lambda: converged.extend(map(relax, starts))), sum(converged)
+
+
+if __name__ == "__main__":
+    for name in ("ethanol", "resorcinol"):
+        for relax in (with_own, with_ase, with_scipy):
+            time, converged = relax_all(name, relax)
+            print(f"{name}, {relax.__name__}: {1000 * time / STARTS:.0f} ms a start; {converged} of {STARTS} converged")

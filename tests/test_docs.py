@@ -1,0 +1,55 @@
+"""The examples and the manual do what they say."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+
+import ase_deltadft as dd
+
+# For each example: a pattern around a number that it prints, that number's reference value, and the tolerance.
+EXPECTED = {
+    # Water's equilibrium structure, from experiment.
+    "optimise": [(r"O-H (\S+) Å", 0.9578, 0.0015), (r"H-O-H (\S+)°", 104.48, 0.2)],
+    # Gauche ethanol lies 0.12 kcal/mol above anti in experiment, so at 298 K anti is 1 / (1 + 2 exp(−0.12 / RT)).
+    "conformers": [(r"population (\d+)%", 38, 3)],
+    # Methanol's measured O-H stretch is at 3681 cm⁻¹ (Shimanouchi), and water's anharmonicity would add 180.
+    "infrared": [(r"\n +17 +\S+ +(\S+)", 3861, 30)],
+    # ASE's G2 set has methanol's C-O bond at 1.423 Å, from MP2/6-31G(d).
+    "langevin": [(r"C-O (\S+) ±", 1.423, 0.015)],
+    # Energy is conserved, to a small part of kT.
+    "nve": [(r"varies by (\S+) meV", 0.0, 5.0)],
+    # Ten outer steps of 3 fs cost one DFT calculation each, and one more for the start.
+    "respa": [(r"(\S+) fs took", 30, 0), (r"took (\d+) DFT", 11, 0)],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+def test_examples_print_the_right_values(path):
+    printed = subprocess.check_output([sys.executable, path], text=True)
+    for pattern, reference, tolerance in EXPECTED[path.stem]:
+        assert float(re.search(pattern, printed)[1]) == pytest.approx(reference, abs=tolerance), printed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README.md", "docs/using.md", "docs/dynamics.md", "docs/conformers.md"])
+def test_the_docs_snippets_run(page):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+    assert snippets
+    exec("\n".join(snippets), {})
+
+
+def test_the_reference_lists_every_public_name():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert [name for name in dd.__all__ if f"`{name}" not in page or not getattr(dd, name)] == []
+
+
+def test_the_levels_errors_in_the_code_are_those_in_the_manual():
+    rows = re.findall(
+        r"^\| `CCSD\(T\)/([\w-]+)`.*?\|.*?\| ([\d.]+) ", (ROOT / "docs/levels.md").read_text("utf-8"), re.M
+    )
+    assert len(rows) >= 4
+    assert [dd.CCLevel(basis=basis).distance_from_limit for basis, _ in rows] == [float(error) for _, error in rows]
