@@ -1,4 +1,4 @@
-"""The hand-written minimiser against ASE's and SciPy's, on the starts of ethanol's and resorcinol's conformer searches."""
+"""The hand-written minimiser against ASE's and SciPy's, from random torsions of two molecules."""
 
 import numpy as np
 from ase.optimize import BFGS

@@ -23,7 +23,7 @@ from ..io.readers.reading import read_molecule
 from ..model.replacement import bundle_kind
 from .evaluation.evaluate import evaluate
 from .labelling.compute import Workers, duration
-from .labelling.label import level_for
+from .labelling.preflight import level_for
 from .plan import Plan, Prices, cheaper_levels, plan_build
 from .refine import ACCURACY, HOURS, MAX_CC, Refined, refine
 from .sampling.sample import degrees_of_freedom, sample, usual_frames

@@ -6,7 +6,7 @@ from ...core.errors import DataError, OptionError
 from ...core.files import PathLike
 from ...io.dataset import DataSet
 from ...io.writing import check_frames_output, write_frames
-from .label import cc_frames
+from .select import cc_frames
 
 
 def export_frames(

@@ -5,31 +5,28 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from ...core.errors import ConvergenceError, LevelError, OptionError, ResourceError, StructureError, require_choice
+from ...core.errors import ConvergenceError, LevelError, OptionError, require_choice
 from ...core.files import PathLike, sole_writer
 from ...core.frames import Frame
 from ...core.levels import EXTERNAL, PYSCF, CCLevel, DFTLevel, MP2Level
 from ...core.progress import Progress, silent
-from ...core.resources import require_memory
-from ...core.units import KCAL_MOL
 from ...io.checks import check_against_dft
 from ...io.dataset import DataSet, Theory
 from ...io.outputs import DATA_SET, check_output
 from ...model.baseline import CalculatorBaseline
 from .compute import Calculation, Outcomes, Workers, announce, compute, estimate
-from .select import STRATEGIES, pick_frames
+from .preflight import can_add_mp2, level_for, require_built_in, require_ground_state
+from .select import STRATEGIES, cc_frames, pick_frames
 
 logger = logging.getLogger(__name__)
-AnyLevel = TypeVar("AnyLevel", DFTLevel, CCLevel)
 
 _TRIAL_FRAMES, _TRIAL_LABELS = 8, 2  # the lowest few of the first DFT frames show whether coupled cluster can work
-_WRONG_SPIN = 12 * KCAL_MOL  # singlet carbenes lie less than this above their triplets, and O2 three times as far
 
 
 @dataclass
@@ -48,31 +45,6 @@ class Labelled:
     terms: int = 0
 
 
-def level_for(
-    kind: type[AnyLevel],
-    asked: AnyLevel | str | None,
-    stored: AnyLevel | None,
-    theory: Theory,
-    program: str = PYSCF,
-) -> AnyLevel:
-    """The level that was asked for, or else the data set's, or else the default. A name that the data set knows
-    means the level as it is stored there."""
-    state: dict[str, Any] = {"charge": theory.charge, "spin": theory.spin, "program": program}
-    if isinstance(asked, str):
-        name, known = asked.lower().replace(" ", ""), (stored, *theory.earlier)
-        same = (level for level in known if isinstance(level, kind) and level.name.lower() == name)
-        return next(same, None) or kind.parse(asked, **state)
-    return replace(asked, **state) if asked else stored or kind(**state)
-
-
-def _require_built_in(level: DFTLevel | CCLevel, data: PathLike, flag: str) -> None:
-    if level.program != PYSCF:
-        raise LevelError(
-            f"The {level.name} labels in {data} came from another program, and PySCF's would not match them. Write "
-            f"the frames out with `deltadft export {flag}`, compute them with that program, and import the energies."
-        )
-
-
 def _with_calculator(frames: Sequence[Frame], baseline: CalculatorBaseline, deadline: float | None) -> Outcomes:
     for frame in frames:
         if deadline is not None and time.monotonic() > deadline:
@@ -81,53 +53,6 @@ def _with_calculator(frames: Sequence[Frame], baseline: CalculatorBaseline, dead
             yield frame.with_dft(baseline.run(frame.numbers, frame.positions)), None
         except Exception as error:  # whatever the user's program raises costs this frame only
             yield frame, error
-
-
-def _can_add_mp2(frames: Sequence[Frame], level: MP2Level, asked: bool, workers: Workers) -> bool:
-    """A model can do without these labels, so unless they are ``asked`` for, nothing here is an error."""
-    try:
-        needed = estimate(frames, level, workers)[1]
-        have = workers.sized(len(frames), needed).memory_GB
-        require_memory(1e9 * needed, "An MP2 label", "Use fewer jobs, or give each more memory.", have)
-    except (LevelError, ResourceError) as error:
-        if asked:
-            raise
-        logger.info("No MP2 labels are made, so the model will need more coupled-cluster ones. %s", error)
-        return False
-    return True
-
-
-def cc_frames(
-    frames: Sequence[Frame], cc: int, cc_test: int, pick: str, seed: int, target: CCLevel | None = None
-) -> list[Frame]:
-    """The frames to label so that ``cc`` training and ``cc_test`` test frames have a coupled-cluster energy.
-    Those that already have an expensive term of the ``target`` come first."""
-    rng, expensive = np.random.default_rng(seed), target.terms[1:] if target else ()
-    training, test = ([frame for frame in frames if frame.test == kind] for kind in (False, True))
-
-    def begun(frame: Frame) -> bool:
-        return frame.cc_energy is not None or any(map(frame.has, expensive))
-
-    picks = pick_frames(list(filter(begun, training)), cc, rng, pick) + pick_frames(training, cc, rng, pick, begun)
-    return picks + pick_frames(test, cc_test, rng, "random")
-
-
-def _require_ground_state(frame: Frame, state: Theory, workers: Workers) -> None:
-    """Refuse a spin that lies far above the next higher one. The amplitudes do not show this: those of closed-shell
-    O2 are no larger than those of F2."""
-    bare, energies = [Frame(frame.numbers, frame.positions)], []
-    for spin in (state.spin, state.spin + 2) if frame.numbers.sum() - state.charge >= state.spin + 2 else ():
-        level = MP2Level(charge=state.charge, spin=spin)  # DFT often does not converge for the wrong spin
-        with suppress(LevelError, ResourceError):
-            energies += [
-                new.mp2_energies.sum() for new, _ in compute(bare, level, workers) if new.mp2_energies is not None
-            ]
-    if len(energies) == 2 and (gap := energies[0] - energies[1]) > _WRONG_SPIN:
-        raise StructureError(
-            f"{frame.formula} with {state.spin} unpaired electrons lies {gap / KCAL_MOL:.0f} kcal/mol above "
-            f"the state with {state.spin + 2}, by MP2, and coupled cluster cannot describe such an excited state. "
-            f"Start a new data set with --spin {state.spin + 2}."
-        )
 
 
 class Labeller:
@@ -212,7 +137,7 @@ class Labeller:
     def _add_mp2(self, asked: bool) -> None:
         level = MP2Level(charge=self.state.charge, spin=self.state.spin)
         frames = [frame for frame in self._ready() if frame.lacks_mp2]
-        if frames and _can_add_mp2(frames, level, asked, self.workers):
+        if frames and can_add_mp2(frames, level, asked, self.workers):
             announce(frames, level, self.workers)
             added = self._store(self._compute(frames, level), level.name, len(frames), self.state, optional=True)
             self.done.mp2 += added
@@ -232,7 +157,7 @@ class Labeller:
         self._add_dft(first)
         lowest = sorted((frame for frame in self._ready() if not frame.test), key=lambda frame: frame.dft_energy or 0.0)
         for frame in (lowest or first)[:1]:
-            _require_ground_state(frame, self.state, self.workers)
+            require_ground_state(frame, self.state, self.workers)
         if not lowest and len(first) == _TRIAL_FRAMES and all(frame.id in self.done.failures for frame in first):
             raise ConvergenceError(
                 f"DFT failed on all of the first {len(first)} frames. Check the geometries, --charge and --spin."
@@ -277,10 +202,10 @@ class Labeller:
         missing, path = self._lacking_dft(), self.dataset.path
         due = cc_frames(self.frames(), cc, cc_test, "random", self.seed, self.target)  # as many as will be picked
         if missing and not self.baseline:
-            _require_built_in(self.dft, path, "--dft")
+            require_built_in(self.dft, path, "--dft")
             announce(missing, self.dft, self.workers)
         if due:
-            _require_built_in(self.target, path, f"--cc {cc}")
+            require_built_in(self.target, path, f"--cc {cc}")
             announce(due, self.target, self.workers)
         if (stored := self.dataset.theory.cc) and not stored.matches(self.target):
             estimate(self.frames(), self.target, self.workers)  # a misspelt level must not become the target

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.errors import require_choice
 from ...core.frames import Frame, by_formula
+from ...core.levels import CCLevel
 from ...model.atomic.density_map import DensityFeatures
 from ...model.atomic.descriptor import radial_functions
 from ...model.atomic.sites import batches, choose_inducing_points, principal_projection, sites_of
@@ -64,3 +65,18 @@ def pick_frames(
             rest = [pool[i] for i in most_informative(_kernel(pool, rng), given, wanted, _NOISE)]
         picks += rest[:wanted]
     return picks
+
+
+def cc_frames(
+    frames: Sequence[Frame], cc: int, cc_test: int, pick: str, seed: int, target: CCLevel | None = None
+) -> list[Frame]:
+    """The frames to label so that ``cc`` training and ``cc_test`` test frames have a coupled-cluster energy.
+    Those that already have an expensive term of the ``target`` come first."""
+    rng, expensive = np.random.default_rng(seed), target.terms[1:] if target else ()
+    training, test = ([frame for frame in frames if frame.test == kind] for kind in (False, True))
+
+    def begun(frame: Frame) -> bool:
+        return frame.cc_energy is not None or any(map(frame.has, expensive))
+
+    picks = pick_frames(list(filter(begun, training)), cc, rng, pick) + pick_frames(training, cc, rng, pick, begun)
+    return picks + pick_frames(test, cc_test, rng, "random")
