@@ -32,7 +32,7 @@ _levels = together(
 )
 _frames = click.option("--frames", type=int, help="Training frames to sample.  [default: 25 a degree of freedom]")
 _budget = together(
-    click.option("--accuracy", default=0.035, help="Fit error to reach in mode delta, in kcal/mol. Direct: twice."),
+    click.option("--accuracy", default=0.04, help="Fit error to reach in mode delta, in kcal/mol. Direct: twice."),
     click.option("--max-cc", default=400, help="Most coupled-cluster labels."),
     click.option("--hours", default=4.0, help="Limit on the time."),
     click.option("--rounds", default=8, help="Most rounds of new frames."),

@@ -14,7 +14,7 @@ from ..core.errors import ConvergenceError, LevelError
 from ..core.frames import DFTResult
 from ..core.levels import PYSCF, DFTLevel
 from ..core.units import KCAL_MOL
-from ..numerics.minimise import hessian
+from ..numerics.minimise import stepwise_hessian
 from .molecules import Molecule
 from .potential import Potential, Prediction
 from .programs import check_forces, check_state, program_of
@@ -192,5 +192,5 @@ class BaselinePotential(Potential):
         return Prediction.joined(predictions)
 
     def hessian(self, positions: np.ndarray) -> np.ndarray:
-        """The displaced geometries are near each other, so they share one replica. SCF noise needs a longer step."""
-        return hessian(lambda stack: np.array([self.energy_and_forces(one)[1] for one in stack]), positions, 5e-3)
+        """The displaced geometries are near each other, so they share one replica."""
+        return stepwise_hessian(self.energy_and_forces, positions)

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from ase import Atoms
 
-from ..numerics.minimise import hessian
+from ..numerics.minimise import EnergyAndForces, hessian
 
 
 @dataclass(slots=True)
@@ -93,6 +94,17 @@ class Potential(ABC):
 
     def __add__(self, other: Potential) -> Potential:
         return _Sum(self, other)
+
+
+def through_calculator(atoms: Atoms) -> EnergyAndForces:
+    """The surface of whatever ASE calculator is on the atoms, with their constraints. A call moves the atoms."""
+
+    def energy_and_forces(positions: np.ndarray) -> tuple[float, np.ndarray]:
+        atoms.set_positions(positions)
+        forces = atoms.get_forces()  # first, so that one SCF gives both
+        return atoms.get_potential_energy(), forces
+
+    return energy_and_forces
 
 
 def _required(forces: np.ndarray | None) -> np.ndarray:

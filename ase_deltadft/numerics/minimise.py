@@ -36,6 +36,11 @@ def hessian(
     return (slopes + slopes.T) / 2
 
 
+def stepwise_hessian(function: EnergyAndForces, positions: np.ndarray, step: float = 5e-3) -> np.ndarray:
+    """`hessian` for a calculator, which takes one geometry at a time. The noise of an SCF needs a longer step."""
+    return hessian(lambda stack: np.array([function(geometry)[1] for geometry in stack]), positions, step)
+
+
 def internal_modes(curvature: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A Hessian's eigenvalues, ascending, and eigenvectors as columns, without rigid motions."""
     centred = positions - positions.mean(axis=0)

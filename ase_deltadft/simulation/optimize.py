@@ -13,7 +13,8 @@ from ..core.errors import ConvergenceError, require_choice, require_positive
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..model.bundle import Bundle
-from ..numerics.minimise import hessian, step_off_saddle
+from ..model.potential import through_calculator
+from ..numerics.minimise import step_off_saddle, stepwise_hessian
 from .frozen import snapshot
 
 logger = logging.getLogger(__name__)
@@ -24,13 +25,12 @@ _LEAST_DESCENT = 1e-5  # eV; a step off a saddle point that gains less was a ste
 def _curvature(atoms: Atoms, surface: DeltaDFT) -> np.ndarray:
     """The Hessian among the motions that the constraints allow."""
 
-    def forces(positions: np.ndarray) -> np.ndarray:
-        probe = atoms.copy()
-        probe.set_positions(positions)
+    def evaluate(positions: np.ndarray) -> tuple[float, np.ndarray]:
+        probe = atoms.copy()  # constraints measure each displacement from the undisplaced atoms
         probe.calc = surface
-        return probe.get_forces()
+        return through_calculator(probe)(positions)
 
-    return hessian(lambda stack: np.array([forces(positions) for positions in stack]), atoms.positions, step=5e-3)
+    return stepwise_hessian(evaluate, atoms.positions)
 
 
 def optimize(

@@ -8,7 +8,8 @@ import numpy as np
 from ase import Atoms, units
 
 from ..calculator import DeltaDFT
-from ..numerics.minimise import hessian, minimise
+from ..model.potential import through_calculator
+from ..numerics.minimise import minimise, stepwise_hessian
 
 # As shares of the fastest vibration's period. Verlet is unstable past 1 / π, and anharmonicity brings that nearer.
 UNSTABLE_STEP, SAFE_STEP = 1 / np.pi, 1 / 6
@@ -16,18 +17,14 @@ UNSTABLE_STEP, SAFE_STEP = 1 / np.pi, 1 / 6
 
 def fastest_period(atoms: Atoms, fast: Any) -> float:
     """In ASE's time, at the nearest minimum of the ``fast`` calculator, among the motions that constraints allow."""
-    probe = atoms.copy()
-
-    def evaluate(positions: np.ndarray) -> tuple[float, np.ndarray]:
-        if isinstance(fast, DeltaDFT) and fast.mode == "direct":
-            return fast.learned(atoms).energy_and_forces(positions)
-        probe.positions = positions
-        return fast.get_potential_energy(probe), fast.get_forces(probe)
-
+    free, probe = atoms.copy(), atoms.copy()
+    free.calc, free.constraints = fast, []
+    surface = through_calculator(free)
     if isinstance(fast, DeltaDFT):
         fast.learned(atoms).check(atoms.positions)
-    minimum = minimise(evaluate, atoms.get_positions(), 0.05, steps=100)[0]
-    curvature = hessian(lambda stack: np.array([evaluate(p)[1] for p in stack]), minimum, step=5e-3)
+        surface = fast.potential(atoms).energy_and_forces
+    minimum = minimise(surface, atoms.get_positions(), 0.05, steps=100)[0]
+    curvature = stepwise_hessian(surface, minimum)
     roots = np.repeat(atoms.get_masses() ** 0.5, 3)
     probe.positions, allowed = minimum, []
     for momenta in np.diag(roots):

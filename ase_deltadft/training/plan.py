@@ -21,6 +21,7 @@ from .train import FEWEST_CC
 Counts = dict[MP2Level | CCLevel, int]
 
 _LEARNING_RATE = 0.85  # a term's error falls as its number of labels to the minus this power
+_LABELS_A_SQUARED_FREEDOM = 0.2286  # coupled-cluster labels for 0.04 kcal/mol, over (degrees of freedom)²
 _USUAL_SHARES = {"MP2/haTZ": 4.0, "MP2/haQZ": 0.8}  # labels for each coupled-cluster one: benchmarks/terms.py
 _ALTERNATIVES = ("CBS", "CBS-fast", "cc-pVTZ", "cc-pVDZ")
 FEWEST_TEST_LABELS = 3
@@ -83,7 +84,7 @@ def least_labels(prices: Prices, molecules: int = 1) -> Counts:
 def expected_labels(prices: Prices, accuracy: float) -> Counts:
     """The labels that reach ``accuracy`` (eV) for a typical molecule of this size."""
     freedom = degrees_of_freedom(prices.atoms)
-    whole = max(15.0, 0.008 * freedom**2 * KCAL_MOL / accuracy)
+    whole = max(15.0, _LABELS_A_SQUARED_FREEDOM * freedom**2 * 0.04 * KCAL_MOL / accuracy)
     return {term: ceil(min(_USUAL_SHARES.get(term.name, 1.0) * whole, 1e6)) for term in prices.terms}
 
 

@@ -32,7 +32,7 @@ from .train import FEWEST_CC, train
 
 logger = logging.getLogger(__name__)
 
-ACCURACY, MAX_CC, HOURS = 0.035 * KCAL_MOL, 400, 4.0
+ACCURACY, MAX_CC, HOURS = 0.04 * KCAL_MOL, 400, 4.0
 _MEAN_ABSOLUTE = (2 / np.pi) ** 0.5  # of a Gaussian error, in standard deviations
 _SNAPSHOTS_A_FRAME = 15
 

@@ -14,7 +14,8 @@ from ase.data import atomic_masses
 from ...core.errors import StructureError
 from ...core.geometry import fingerprint
 from ...core.progress import Progress
-from ...numerics.minimise import hessian, minimise
+from ...model.potential import through_calculator
+from ...numerics.minimise import minimise, stepwise_hessian
 from ...numerics.selection import k_means_subset
 from ...simulation.symmetry import superpositions
 from ...simulation.torsions import Flexibility
@@ -65,15 +66,10 @@ class Explorer:
     """Moves a molecule on the surface of its calculator, and keeps its bonds as they are at its nearest minimum."""
 
     def __init__(self, atoms: Atoms, rng: np.random.Generator) -> None:
-        self.atoms, self.rng = atoms, rng
+        self.atoms, self.rng, self._evaluate = atoms, rng, through_calculator(atoms)
         atoms.set_masses(np.full(len(atoms), _MASS))
         self.minimum = atoms.positions = minimise(self._evaluate, atoms.get_positions(), 0.01, steps=300)[0]
         self.flexibility = Flexibility(atoms)
-
-    def _evaluate(self, positions: np.ndarray) -> tuple[float, np.ndarray]:
-        self.atoms.positions = positions
-        forces = self.atoms.get_forces()
-        return self.atoms.get_potential_energy(), forces
 
     def _reachable(self, positions: np.ndarray, energy: float) -> bool:
         with suppress(CalculationFailed, StructureError):
@@ -110,7 +106,7 @@ class Explorer:
     def with_zero_point_motion(self, positions: np.ndarray, temperature_K: float, count: int) -> list[np.ndarray]:
         """Up to ``count`` copies of a classical snapshot, each spread as its nuclei are by quantum motion."""
         with suppress(CalculationFailed, StructureError):
-            curvature = hessian(lambda stack: np.array([self._evaluate(one)[1] for one in stack]), positions, 0.01)
+            curvature = stepwise_hessian(self._evaluate, positions, 0.01)
             moves = quantum_displacements(curvature, atomic_masses[self.atoms.numbers], temperature_K, count, self.rng)
             return [copy for copy in positions + moves if self.flexibility.intact(copy)]
         return []
