@@ -31,7 +31,7 @@ from .shell import bar, length_option, main, output_option, state_options
     "--new-target", is_flag=True, help="Make --level the target in place of the data set's, whose labels stay."
 )
 def import_(files: tuple[str, ...], output: str, **options: Any) -> None:
-    """Add structures and energies from FILES, such as frames.xyz or out/*.log, to a data set."""
+    """Add structures and energies from files to a data set. FILES may be many, such as out/*.log."""
     counts = api.import_data(files, output, progress=bar, **options)
     click.echo(
         f"Read {counts.frames} frames, {counts.new} of them new to {output}, with {counts.cc} coupled-cluster "

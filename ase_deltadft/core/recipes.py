@@ -49,28 +49,16 @@ def _extrapolation(triple_zeta_error: float, quadruple_zeta_error: float) -> flo
 # The Hartree-Fock error falls as exp(−5.46 √X) with the cardinal number X, and the correlation error as 1 / X³.
 _HARTREE_FOCK = _extrapolation(exp(-5.46 * sqrt(3)), exp(-5.46 * sqrt(4)))
 _CORRELATION = _extrapolation(1 / 3**3, 1 / 4**3)
-# δ = CCSD(T) − MP2 still changes from haDZ to the limit: by this share of what MP2's opposite-spin energy gains on
-# that way, and by this share of itself. benchmarks/recipe_weights.py fits both to δ in larger basis sets.
-_OF_OPPOSITE_SPIN, _OF_ITSELF = 0.17, -0.043
-
-
-def _towards_the_limit(basis: str, hartree_fock: float, correlation: float) -> Term:
-    return Term(MP2, basis, hartree_fock, (1 + _OF_OPPOSITE_SPIN) * correlation, correlation)
-
+# δ = CCSD(T) − MP2 is too large in haDZ. benchmarks/recipe_weights.py fits this factor to δ in larger basis sets.
+_DELTA_SCALE = 0.915
 
 _LIMIT = Recipe(
     "CBS",
     "MP2/ha[TQ]Z + δ/haDZ",
     (
-        _towards_the_limit("haTZ", -_HARTREE_FOCK, -_CORRELATION),
-        _towards_the_limit("haQZ", 1 + _HARTREE_FOCK, 1 + _CORRELATION),
-        Term(
-            COUPLED_CLUSTER,
-            "haDZ",
-            opposite_spin=-_OF_OPPOSITE_SPIN,
-            ccsd_minus_mp2=1 + _OF_ITSELF,
-            triples=1 + _OF_ITSELF,
-        ),
+        Term(MP2, "haTZ", -_HARTREE_FOCK, -_CORRELATION, -_CORRELATION),
+        Term(MP2, "haQZ", 1 + _HARTREE_FOCK, 1 + _CORRELATION, 1 + _CORRELATION),
+        Term(COUPLED_CLUSTER, "haDZ", ccsd_minus_mp2=_DELTA_SCALE, triples=_DELTA_SCALE),
     ),
 )
 _FAST = Recipe(
@@ -81,4 +69,4 @@ _FAST = Recipe(
 RECIPES = {recipe.name.lower(): recipe for recipe in (_LIMIT, _FAST)}
 
 # Mean absolute errors of CCSD(T) in kcal/mol, on 62 energy differences of GSCDB137: benchmarks/basis_limit.py.
-DISTANCE_FROM_LIMIT = {"cbs": 0.18, "cbs-fast": 0.47, "cc-pvdz": 2.84, "hadz": 0.77}
+DISTANCE_FROM_LIMIT = {"cbs": 0.15, "cbs-fast": 0.47, "cc-pvdz": 2.84, "hadz": 0.77}

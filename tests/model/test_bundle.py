@@ -58,9 +58,11 @@ def test_files_of_format_2_open_whole(representation):
     dataset, bundle = dd.DataSet(STORED / "water-2.db"), dd.Bundle.load(STORED / f"water-{representation}-2.joblib")
     *frames, failed = dataset.frames()
     assert len(frames) == 16 and all(len(frame.results) >= 3 for frame in frames) and "D2" in failed.cc_failure
+    # Its weights are not those of today's recipe of the same name, and they stay as they are stored.
     assert bundle.cc == dataset.theory.cc and bundle.cc.recipe.terms[-1].triples == 0.957
     assert [level.name for level in dataset.theory.earlier] == ["CCSD(T)/aug-cc-pVTZ"]
-    for frame in frames:
+    assert [frame.test for frame in frames] == [False] * 15 + [True]
+    for frame in frames[:-1]:
         assert direct(bundle, frame.to_atoms()) == pytest.approx(frame.cc_energy, abs=5e-3)
 
 

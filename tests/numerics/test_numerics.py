@@ -42,7 +42,7 @@ def test_held_out_errors_equal_a_refit(rng):
     errors, spreads = solved(rows, y, 0.1).held_out(rows[:4], y[:4, None])
     rest = solved(rows[4:], y[4:], 0.1)
     assert errors[:, 0] == pytest.approx(rows[:4] @ rest.weights - y[:4])
-    assert spreads == pytest.approx(rest.spread(rows[:4]))
+    assert spreads == pytest.approx(rest.posterior_deviation(rows[:4]))
 
 
 @pytest.mark.parametrize("name", ["C2", "D3", "T"])

@@ -60,13 +60,13 @@ def cyclohexane():
 def test_starts_reach_ring_and_chain_conformers(atoms, expected):
     atoms.calc = xtb()
     minima = Explorer(atoms, np.random.default_rng(0)).minima(12, silent)
-    assert degeneracies(graph_of(atoms.numbers, minima[0]), atoms.numbers, minima[:2]) == expected
+    assert degeneracies(atoms.numbers, minima[:2]) == expected
 
 
 def test_the_mirror_image_of_a_stereocentre_is_another_molecule():
     atoms = molecule("CH4")
     atoms.numbers[1:4] = 9, 17, 35
-    assert degeneracies(graph_of(atoms.numbers, atoms.positions), atoms.numbers, [atoms.positions]) == [1]
+    assert degeneracies(atoms.numbers, [atoms.positions]) == [1]
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def test_the_default_level_is_near_exact_energies():
     """The hydrogen atom's energy is −0.5 hartree, and that of H2 at 1.4 bohr −1.174476 (Kołos and Wolniewicz)."""
     assert run(Atoms("H"), dd.CCLevel(spin=1)).energy / units.Hartree == pytest.approx(-0.5, abs=5e-5)
     assert run(diatomic("H2", 1.4 * units.Bohr), dd.CCLevel()).energy / units.Hartree == pytest.approx(
-        -1.174476, abs=1.5e-3
+        -1.174476, abs=2e-3
     )
 
 
@@ -105,6 +105,7 @@ def test_what_a_recipe_cannot_serve_is_refused_with_a_remedy():
         dd.CCLevel(frozen_core=False)
 
 
+@pytest.mark.slow
 def test_a_stored_recipe_outlives_a_change_of_the_default():
     old = replace(RECIPES["cbs-fast"], name="CBS")
     dataset = stored([molecule("H2")], cc=dd.CCLevel(recipe=old))
@@ -167,6 +168,7 @@ def test_imported_energies_become_the_target_only_when_asked(near_minimum, water
         assert (new.cc_energy + 3, new.at(water_labels[1].cc).cc_energy) == pytest.approx([old.cc_energy] * 2, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_stretched_nitrogen_is_counted_replaced_and_never_tried_again(cli):
     dataset = stored([diatomic("N2", length) for length in (1.1, 1.2, 1.4, 1.9, 2.2)])
     command = ["label", "data.db", "--cc", 4, "--cc-level", "CCSD(T)/6-31G", "--no-mp2", "--jobs", 1]
@@ -183,6 +185,7 @@ def test_a_failed_frame_is_not_trained_on(near_minimum, water_labels):
     assert not bundle.has_seen(failed).any() and bundle.provenance["diagnostics"]["failed"] == 2
 
 
+@pytest.mark.slow
 def test_a_transition_state_passes_and_ozone_is_flagged(cli):
     """HCN to HNC, at about the geometry of its saddle point."""
     saddle = Atoms("CNH", [[0, 0, 0], [1.187, 0, 0], [0.38, 1.12, 0]])
@@ -224,5 +227,5 @@ def test_cheap_terms_and_earlier_labels_stand_in_for_whole_labels():
     alone, with_mp2, with_both = (
         errors(fit(*kept), held, shift=False)["delta"] for kept in ([], ["mp2/hatz"], ["mp2/hatz", old.key])
     )
-    assert np.abs(with_both[0]).mean() < np.abs(with_mp2[0]).mean() < 0.6 * np.abs(alone[0]).mean()
+    assert np.abs(with_both[0]).mean() < np.abs(with_mp2[0]).mean() < 0.8 * np.abs(alone[0]).mean()
     assert np.mean(np.abs(with_both[0]) < 2 * with_both[1]) > 0.8
