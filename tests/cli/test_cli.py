@@ -18,9 +18,10 @@ def test_optimize_prints_geometry_and_energy(cli):
     assert "CCSD(T)/CBS itself is typically" in printed
 
 
+@pytest.mark.slow
 def test_the_readmes_first_command_finds_anti_and_gauche(cli):
     assert "deltadft conformers ethanol" in (ROOT / "README.md").read_text(encoding="utf-8")
-    cli("conformers", "ethanol", "--mode", "direct", "-o", "found.xyz")
+    cli("conformers", "ethanol", "-o", "found.xyz")
     anti, gauche = (conformer.info for conformer in ase.io.read("found.xyz", ":"))
     assert (anti["degeneracy"], gauche["degeneracy"]) == (1, 2)
     assert gauche["relative_energy"] / KCAL_MOL == pytest.approx(0.12, abs=0.05)  # experiment
@@ -34,6 +35,7 @@ def test_a_smiles_is_sampled_and_conformers_are_written_as_sdf(cli):
     assert [atoms.get_chemical_formula() for atoms in dd.read_structures("found.sdf")] == ["C2H6O"] * 2
 
 
+@pytest.mark.slow
 def test_from_a_structure_to_a_scored_model(cli):
     molecule("H2O").write("water.xyz")
     assert "Added 17 frames" in cli("sample", "water.xyz", "-o", "water.db", "--frames", 14, "--test-frames", 3)

@@ -13,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ase_deltadft as dd
-from ase_deltadft.core.bonds import graph_of
 from ase_deltadft.core.progress import silent
 from ase_deltadft.core.units import KCAL_MOL
 from ase_deltadft.engine.density import density_at
