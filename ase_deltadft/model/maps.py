@@ -8,7 +8,7 @@ standard deviation.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import hypot
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -106,6 +106,11 @@ class Calibration:
 
     def deviation(self, posterior_deviation: np.ndarray) -> np.ndarray:
         return posterior_deviation * np.minimum(posterior_deviation / self.knee, 1.0) ** self.power
+
+    def at_least(self, noise: float) -> Calibration:
+        """With the floor raised so that σ is nowhere below ``noise``. The power alone would take it towards zero."""
+        needed = self.knee * (noise / self.knee) ** (1 / (1 + self.power)) if noise < self.knee else noise
+        return replace(self, floor=max(self.floor, needed))
 
     @classmethod
     def fit(cls, errors: np.ndarray, posterior_deviations: np.ndarray, noise: float) -> tuple[Calibration, float]:

@@ -33,6 +33,7 @@ from ..numerics.threads import threads_for_scipy_alone
 logger = logging.getLogger(__name__)
 
 FEWEST_FRAMES, FEWEST_CC, MOST_FRAMES = 10, 5, 200_000
+_LABEL_NOISE = 0.0015 * KCAL_MOL  # from the DFT grid, SCF tolerances and single precision; no fit can be surer
 _USUAL_FORCE_RATIO = 6.0  # 1/Å; stands in where there are no DFT forces to calibrate on
 _OPTIONS = {"atomic": {"centres"}, "fourier": {"density", "density_maps", "symmetry"}}
 
@@ -116,7 +117,10 @@ def _assemble(fitted: Fitted, data: TrainingSet, groups: list[list[Frame]], theo
         theory.dft,
         theory.cc,
         Uncertainty(
-            fitted.direct.calibration, fitted.delta.calibration, limit, fitted.force_ratio or _USUAL_FORCE_RATIO
+            fitted.direct.calibration.at_least(_LABEL_NOISE),
+            fitted.delta.calibration.at_least(_LABEL_NOISE),
+            limit,
+            fitted.force_ratio or _USUAL_FORCE_RATIO,
         ),
         {"delta": fitted.delta.error, "direct": fitted.direct.error, "energy_map": fitted.dft.error},
         {"version": __version__, "dft_labels": len(data), "cc_labels": len(data.with_cc)}

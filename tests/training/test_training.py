@@ -131,6 +131,14 @@ def test_uncertainty_is_calibrated_on_unseen_frames(ethanol_data):
     assert np.mean(np.abs(error) < 0.5 * deviation) < 0.75
 
 
+def test_a_refit_of_water_is_no_surer_than_its_labels(water_labels):
+    """Its errors are at the labels' numerical noise, which the posterior knows nothing of."""
+    frames, theory = water_labels
+    unseen = [frame for frame in frames if frame.cc_energy is not None][::3]
+    error, deviation = errors(fit([f for f in frames if f not in unseen], theory), unseen, shift=False)["delta"]
+    assert np.mean(np.abs(error) < 2 * deviation) >= 0.9 and np.mean(np.abs(error) < 0.5 * deviation) < 0.75
+
+
 def test_the_report_is_one_page_and_keeps_users_text_as_text(near_minimum, water_labels):
     level = dd.CCLevel(method="<script>CC", basis="x", program="external")
     frames = near_minimum[:40] + [replace(frame, test=True) for frame in near_minimum[40:]]
