@@ -102,6 +102,8 @@ def _fit(features: _Features, values: np.ndarray, molecule: np.ndarray, rng: np.
     for in_fold in (fold == f for f in np.unique(fold)):
         missed, posterior_deviations[in_fold] = solution.held_out(rows[in_fold], targets.values[in_fold, None])
         errors[in_fold] += missed[:, 0]
+    # The variances were chosen on these same frames, which flatters the held-out errors where the frames are few.
+    errors *= len(rows) / max(len(rows) - len(variances) - len(targets.means), len(rows) / 3)
     readout, _ = Readout.calibrated(solution, targets, constant, errors, posterior_deviations, rng, noise=1.0)
     weights, offsets = readout.weights + carried[: len(scales)], readout.offsets + constant * carried[len(scales) :]
     return replace(readout, weights=weights * scales[:, None], offsets=offsets)
