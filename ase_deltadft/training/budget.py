@@ -13,7 +13,17 @@ from ..core.levels import PYSCF
 from ..model.bundle import Bundle
 from .labelling.compute import duration
 from .labelling.label import Labeller
-from .plan import FEWEST_TEST_LABELS, Counts, Prices, cheaper_levels, expected_labels, least_labels, more_labels, scaled
+from .plan import (
+    FEWEST_TEST_LABELS,
+    Counts,
+    Prices,
+    cheaper_levels,
+    expected_labels,
+    least_labels,
+    more_labels,
+    scaled,
+    within_max_cc,
+)
 from .sampling.sample import degrees_of_freedom
 
 _FIRST_SHARE = 0.9  # of the expected labels, which are made before the first fit
@@ -70,7 +80,7 @@ class Budget:
         spare -= needed
         affordable = int(0.2 * spare / max(prices.whole_label, 1e-9))
         usual = scaled(expected_labels(prices, accuracy), self.molecules * _FIRST_SHARE, least)
-        usual = scaled(usual, min(1.0, self.max_cc / list(usual.values())[-1]), least)
+        usual = within_max_cc(usual, self.max_cc, least)
         shares = (scaled(usual, share, least) for share in np.geomspace(1, 0.02, 40))
         counts = next((counts for counts in shares if prices.labels(counts, have) <= needed + 0.5 * spare), least)
         tests = min(cc_test, max(affordable, FEWEST_TEST_LABELS))

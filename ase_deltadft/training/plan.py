@@ -45,7 +45,7 @@ class Prices:
         bare, memory = [Frame(molecule.numbers, molecule.positions)], [0.5]
 
         def price(level: DFTLevel | MP2Level | CCLevel, together_with: float = 0.0) -> float:
-            seconds, needed_GB = estimate(bare, level if isinstance(level, DFTLevel | MP2Level) else (level,), workers)
+            seconds, needed_GB = estimate(bare, level, workers)
             sized = workers.sized(10**6, max(needed_GB, together_with))
             memory.append((sized.jobs or 1) * min(needed_GB, sized.allowance_GB))
             return seconds / sized.speedup
@@ -90,6 +90,11 @@ def expected_labels(prices: Prices, accuracy: float) -> Counts:
 
 def scaled(counts: Counts, factor: float, least: Counts) -> Counts:
     return {term: max(least[term], int(factor * count)) for term, count in counts.items()}
+
+
+def within_max_cc(counts: Counts, max_cc: int, least: Counts) -> Counts:
+    """All terms scaled down alike, until the coupled-cluster one has at most ``max_cc`` labels."""
+    return scaled(counts, min(1.0, max_cc / list(counts.values())[-1]), least)
 
 
 def more_labels(
@@ -165,7 +170,7 @@ def plan_build(
     that is the smallest one that gives a model."""
     least = least_labels(prices)
     usual = expected_labels(prices, accuracy)
-    usual = scaled(usual, min(1.0, max_cc / list(usual.values())[-1]), least)
+    usual = within_max_cc(usual, max_cc, least)
     usual = {term: min(count, int(1.3 * frames)) for term, count in usual.items()}
     for share in np.geomspace(1, 0.1, 30):
         size = max(fewest_frames, int(share**0.5 * frames)), max(min(tests, FEWEST_TEST_LABELS), int(share * tests))
